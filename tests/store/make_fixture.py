@@ -23,7 +23,7 @@ from wardian.gate.context import Output
 from wardian.gate.tool import builtin
 from wardian.models.model import Reply
 from wardian.runtime import background
-from wardian.store.schema import MIGRATIONS
+from wardian.store.schema import FORMAT
 from wardian.store.store import Store
 from wardian.store.transfer import export_session, import_session
 from wardian.testing import ScriptedModel, call, js
@@ -216,7 +216,7 @@ def anonymous_copy(path, folder):
 def main():
     for name in [name for name in os.environ if name.startswith("WARDIAN_")]:
         del os.environ[name]
-    target = FIXTURES.resolve() / f"format-{len(MIGRATIONS)}.db.gz"
+    target = FIXTURES.resolve() / f"format-{FORMAT}.db.gz"
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch).resolve()
         os.chdir(folder)

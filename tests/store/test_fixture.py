@@ -12,13 +12,13 @@ from store.make_fixture import FIXTURES, UNFINISHED, agent
 from wardian.core.events import Event
 from wardian.core.journal import Entry, FileChange
 from wardian.core.options import Effect
-from wardian.store.schema import MIGRATIONS
+from wardian.store.schema import FORMAT
 from wardian.store.store import END, Store
 from wardian.store.upkeep import verify
 
 TOO_COSTLY = set()
 """Tags of events that the script cannot cheaply bring about."""
-every_format = pytest.mark.parametrize("number", range(1, len(MIGRATIONS) + 1))
+every_format = pytest.mark.parametrize("number", range(1, FORMAT + 1))
 
 
 def unpack(number, path):
@@ -27,7 +27,7 @@ def unpack(number, path):
 
 
 async def test_the_latest_holds_every_event_type_and_journal_shape(path):
-    with unpack(len(MIGRATIONS), path) as store:
+    with unpack(FORMAT, path) as store:
         sessions = {run.session for run in await store.runs("1")}
         kinds = {type(stored.event) for session in sessions async for stored in store.events(session)}
         entries = [entry for session in sessions for entry in await store.journal(session, 0, END)]

@@ -39,6 +39,7 @@ class Blob(Struct, frozen=True):
 class Brief(Struct, frozen=True, omit_defaults=True):
     """What comes with a request. `skills` is the guidance that the user asked for and `hints` what was suggested, both
     by title. `tools` are the only ones allowed, if any are named. A file is a real path, or a name for piped data.
+    `recalled` are memories by id, as the model reads them. `metadata` is the caller's, for a pack's guards.
     """
 
     skills: dict[str, str] = {}
@@ -46,6 +47,8 @@ class Brief(Struct, frozen=True, omit_defaults=True):
     tools: tuple[str, ...] = ()
     images: tuple[Image, ...] = ()
     files: dict[str, Blob | None] = {}
+    recalled: dict[str, str] = {}
+    metadata: dict[str, Any] = {}
 
 
 class Holdings(Struct):

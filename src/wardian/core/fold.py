@@ -145,6 +145,10 @@ def _request(state: State, run: Run, notes: list[str], guides: dict[str, str]) -
             parts.append(f"[{title}]\n{text}")
         elif title in run.brief.skills:
             parts.append(f"[{title}: as above]")
+    for memory, text in run.brief.recalled.items():
+        if said.get(memory) != (checksum := crc32(text.encode())):
+            said[memory] = checksum
+            parts.append(text)
     return UserMessage("\n\n".join(parts), run.brief.images)
 
 

@@ -3,6 +3,9 @@
 import os
 from collections.abc import Callable, Collection, Sequence
 from hashlib import sha256
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from wardian.core.events import Blob, Brief
 from wardian.core.failures import Failure, UsageError
@@ -16,12 +19,28 @@ from wardian.skills import guidance
 from wardian.skills.library import Skill, load
 from wardian.tools.catalog import BUILT_IN, HARMLESS
 
+if TYPE_CHECKING:
+    from wardian.runtime.runs import Runs
+
 Attachment = str | os.PathLike[str] | tuple[str, bytes]
 """A path, or a name and bytes."""
 MAX_IMAGES = 20
 
 
-def guided(
+async def for_model(
+    runs: "Runs",
+    session: str,
+    options: Options,
+    prompt: str,
+    skills: Sequence[str],
+    brief: Brief,
+    tell: Callable[[str], None],
+) -> Brief:
+    guides = _guided(runs.settings, options, runs.app.tools, prompt, skills, tell)
+    return replace(brief, skills=guides.skills, hints=guides.hints, tools=guides.tools)
+
+
+def _guided(
     settings: Settings,
     options: Options,
     own_tools: Collection[str],

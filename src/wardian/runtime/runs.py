@@ -105,10 +105,12 @@ class Runs:
         *,
         attach: Sequence[Attachment] = (),
         skills: Sequence[str] = (),
+        metadata: dict[str, Any] | None = None,
     ) -> Result:
+        """For an agent with a pack, `prompt` is the task's input as JSON."""
         if not isinstance(prompt, str) or not prompt.strip():
             raise UsageError("The prompt is empty, or is not text. Say what you want done.")
-        return await self._start(well_formed(prompt), (), session, key, attach, skills)
+        return await self._start(well_formed(prompt), (), session, key, attach, skills, metadata)
 
     async def execute(
         self, code: str, event: Any, title: str, session: str | None = None, *, attach: Sequence[Attachment] = ()
@@ -128,6 +130,7 @@ class Runs:
         key: str | None,
         attach: Sequence[Attachment] = (),
         skills: Sequence[str] = (),
+        metadata: dict[str, Any] | None = None,
     ) -> Result:
         files, images, data = briefing.attached(self.settings, attach, shown=not calls)
         if len(prompt) + sum(len(call.arguments) for call in calls) + sum(map(len, data)) > MAX_INPUT_BYTES:
@@ -148,8 +151,9 @@ class Runs:
             if self.listener:
                 self.listener(Update("notice", text, run))
 
-        brief = ev.Brief() if calls else briefing.guided(self.settings, options, self.app.tools, prompt, skills, tell)
-        brief = replace(brief, files=files, images=images)
+        brief = ev.Brief(files=files, images=images, metadata=metadata or {})
+        if not calls:
+            brief = await briefing.for_model(self, target, options, prompt, skills, brief, tell)
         command = Start(
             run,
             prompt,

@@ -9,7 +9,7 @@ from typing import Any
 from filelock import FileLock
 
 from wardian.core.failures import StoreError
-from wardian.store.schema import APPLICATION_ID, MIGRATIONS
+from wardian.store.schema import APPLICATION_ID, FORMAT, migration
 
 BUSY_SECONDS = 10.0
 _DAMAGED = "is damaged or is not a store. Move it aside, or restore it from a backup"
@@ -55,23 +55,22 @@ class Database:
         ).fetchone()
         if tables and owner != APPLICATION_ID:
             raise StoreError(f"{self.path} is some other program's database. Name another file as the store.")
-        if version > len(MIGRATIONS):
+        if version > FORMAT:
             raise StoreError(
-                f"The store {self.path} has format {version}, newer than this Wardian's {len(MIGRATIONS)}. "
-                "Upgrade Wardian."
+                f"The store {self.path} has format {version}, newer than this Wardian's {FORMAT}. Upgrade Wardian."
             )
         return int(version)
 
     def _prepare(self) -> None:
         execute = self._connection.execute
-        if self._format(self._connection) < len(MIGRATIONS):
+        if self._format(self._connection) < FORMAT:
             # Changing the journal mode does not wait for a rival as other statements do.
             with FileLock(f"{self.path}-setup"):
-                if (version := self._format(self._connection)) < len(MIGRATIONS):
+                if (version := self._format(self._connection)) < FORMAT:
                     self._connection.executescript(
                         "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; BEGIN IMMEDIATE;"
-                        f"{';'.join(MIGRATIONS[version:])};"
-                        f"PRAGMA user_version = {len(MIGRATIONS)}; PRAGMA application_id = {APPLICATION_ID}; COMMIT"
+                        f"{migration(version, 'sqlite')}"
+                        f"PRAGMA user_version = {FORMAT}; PRAGMA application_id = {APPLICATION_ID}; COMMIT"
                     )
         for pragma in "synchronous = NORMAL", "fullfsync = ON", "secure_delete = ON", "journal_size_limit = 16777216":
             execute(f"PRAGMA {pragma}")

@@ -3,7 +3,7 @@
 What is appended changes the state at once, and reaches the store, all or nothing, at the next `commit`.
 """
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from hashlib import sha256
 from typing import Any
@@ -44,6 +44,7 @@ class Batch(msgspec.Struct):
     expired: list[tuple[str, str]] = []
     settled: dict[int, str | None] = {}
     notices: dict[str, bytes] = {}
+    steps: list[Callable[[], Awaitable[None]]] = []
     size: int = 0
 
 
@@ -115,6 +116,10 @@ class Log:
         data = self._batch.blobs.get(digest)
         return await self.store.blob(self.state.user, digest) if data is None else data
 
+    def include(self, step: Callable[[], Awaitable[None]]) -> None:
+        """Run `step` inside the next commit's transaction, after its blobs are stored and only if it is not fenced."""
+        self._batch.steps.append(step)
+
     def expire(self, run: str) -> None:
         """Note that a run has come without its journal."""
         self._batch.expired.append((run, self.session))
@@ -136,7 +141,7 @@ class Log:
         batch, self._batch = self._batch, Batch()
         if self._broken:  # The state is ahead of the store, so nothing that follows from it may be written.
             raise self._broken
-        if batch.events or batch.entries or batch.blobs or batch.settled or batch.notices:
+        if batch.events or batch.entries or batch.blobs or batch.settled or batch.notices or batch.steps:
             try:
                 async with self.store.db.transaction(sync=sync):
                     await self._write(batch)
@@ -167,6 +172,8 @@ class Log:
             await self.store.mail.settle(letter, refusal)
         for key, notice in batch.notices.items():
             await self.store.mail.post(session, "out", notice, key)
+        for step in batch.steps:
+            await step()
         self._head = head
         # A checkpoint costs as much as the live conversation, so it is worth writing only once the fold costs more.
         if head - self._checkpoint >= max(CHECKPOINT_EVENTS, 2 * len(self.state.messages)):

@@ -1,0 +1,44 @@
+CREATE TABLE sessions (
+    id TEXT PRIMARY KEY, user_id TEXT NOT NULL,
+    head INTEGER NOT NULL DEFAULT 0, owner TEXT, token INTEGER NOT NULL DEFAULT 0
+);
+CREATE TABLE events (
+    session TEXT NOT NULL, seq INTEGER NOT NULL, at INTEGER NOT NULL, run TEXT NOT NULL,
+    version INTEGER NOT NULL, crc INTEGER NOT NULL, blob TEXT, body BLOB,
+    PRIMARY KEY (session, seq)
+);
+CREATE TABLE journal (
+    n INTEGER PRIMARY KEY, session TEXT NOT NULL, call INTEGER NOT NULL, address TEXT NOT NULL,
+    writes INTEGER NOT NULL, crc INTEGER NOT NULL, body BLOB NOT NULL,
+    UNIQUE (session, call, address)
+);
+CREATE TABLE blobs (user_id TEXT NOT NULL, hash TEXT NOT NULL, data BLOB NOT NULL, PRIMARY KEY (user_id, hash));
+CREATE TABLE blob_refs (
+    session TEXT NOT NULL, expires_with TEXT NOT NULL, hash TEXT NOT NULL, user_id TEXT NOT NULL,
+    PRIMARY KEY (session, expires_with, hash)
+);
+CREATE INDEX blob_refs_by_hash ON blob_refs (user_id, hash);
+CREATE TABLE mail (
+    n INTEGER PRIMARY KEY AUTOINCREMENT, session TEXT NOT NULL, box TEXT NOT NULL, key TEXT, sender TEXT NOT NULL,
+    state TEXT NOT NULL DEFAULT 'queued', attempts INTEGER NOT NULL DEFAULT 0, note TEXT, body BLOB NOT NULL,
+    UNIQUE (session, box, key)
+);
+CREATE INDEX mail_queued ON mail (session, box) WHERE state = 'queued';
+CREATE TABLE claims (
+    resource TEXT NOT NULL, holder TEXT NOT NULL, owner TEXT NOT NULL, exclusive INTEGER NOT NULL,
+    PRIMARY KEY (resource, holder)
+);
+CREATE TABLE runs (
+    n INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, session TEXT NOT NULL, user_id TEXT NOT NULL,
+    agent TEXT NOT NULL, kind TEXT NOT NULL, status TEXT NOT NULL, title TEXT NOT NULL,
+    started INTEGER NOT NULL, updated INTEGER NOT NULL, first_seq INTEGER NOT NULL,
+    first_call INTEGER NOT NULL, last_call INTEGER NOT NULL, journal_bytes INTEGER NOT NULL,
+    expired INTEGER NOT NULL DEFAULT 0, result BLOB NOT NULL
+);
+CREATE INDEX runs_by_time ON runs (user_id, started);
+CREATE INDEX runs_by_session ON runs (session);
+CREATE TABLE checkpoints (
+    session TEXT PRIMARY KEY, seq INTEGER NOT NULL, version INTEGER NOT NULL, crc INTEGER NOT NULL,
+    body BLOB NOT NULL
+);
+CREATE TABLE chores (name TEXT PRIMARY KEY, done_at INTEGER NOT NULL);
