@@ -1,0 +1,1 @@
+"""Domain packs: workflows, policies and contracts, declared in one file."""
