@@ -19,7 +19,10 @@ MAX_IDLE = 2
 
 
 class Resources:
-    """`wakers` has an event for each session that is being driven here, to tell its driver of mail."""
+    """`wakers` has an event for each session that is being driven here, to tell its driver of mail.
+
+    The driver of a session in `leaving` stops at the next safe point, and leaves its run for somebody else.
+    """
 
     def __init__(self, settings: Settings) -> None:
         try:
@@ -32,6 +35,7 @@ class Resources:
         self.services = Services()
         self.models = Models(os.environ)
         self.wakers: dict[str, asyncio.Event] = {}
+        self.leaving: set[str] = set()
         self.summaries = Summaries()
         self.users = 0
 
