@@ -8,13 +8,13 @@ owner. A power cut also drops what was not synced. Recovery is copied in the sam
 import asyncio
 import os
 import re
-import sqlite3
 from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from pathlib import Path
 
+import apsw
 from crash.disk import Disk, Folder
 from crash.programs import FILES, TOOLS, outside_writes, script
 
@@ -74,13 +74,13 @@ class World:
     watching: bool = False
 
     def install(self, monkeypatch):
-        world, connect, fsync = self, sqlite3.connect, os.fsync
+        world, fsync = self, os.fsync
 
-        class Watched(sqlite3.Connection):
+        class Watched(apsw.Connection):
             def execute(self, sql, *values):
                 cursor = super().execute(sql, *values)
                 if world.watching and sql == "COMMIT":
-                    world.committed(self.serialize(), super().execute("PRAGMA synchronous").fetchone()[0] >= FULL)
+                    world.committed(self.serialize("main"), super().execute("PRAGMA synchronous").get >= FULL)
                 return cursor
 
         def watched(function):
@@ -97,7 +97,7 @@ class World:
             world.folder.disk = world.folder.disk.synced(node)
             return world.mark()
 
-        monkeypatch.setattr(sqlite3, "connect", lambda *args, **kwargs: connect(*args, **kwargs, factory=Watched))
+        monkeypatch.setattr(apsw, "Connection", Watched)
         monkeypatch.setattr(os, "fsync", watched(sync))
         for name in "rename", "mkdir", "unlink", "rmdir":
             monkeypatch.setattr(os, name, watched(getattr(os, name)))

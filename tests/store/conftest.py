@@ -1,9 +1,9 @@
-import sqlite3
 import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
 
+import apsw
 import pytest
 
 from wardian.store.store import Store
@@ -30,7 +30,7 @@ def rival(path):
 @pytest.fixture
 def sql(path):
     def run(statement, *values):
-        with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        with closing(apsw.Connection(str(path))) as connection:
             return connection.execute(statement, values).fetchall()
 
     return run

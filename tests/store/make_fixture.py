@@ -6,7 +6,6 @@ Every later release must open the stores of the earlier ones, so a fixture is ne
 import gzip
 import multiprocessing
 import os
-import sqlite3
 import tempfile
 import threading
 import time
@@ -16,6 +15,8 @@ from io import BytesIO
 from pathlib import Path
 from unittest.mock import patch
 from zlib import crc32
+
+import apsw
 
 from wardian import Agent, Context, Failure, tool
 from wardian.core.messages import AssistantMessage, Usage
@@ -188,13 +189,13 @@ def anonymous_copy(path, folder):
     """The folder's name becomes one of the same length, so that the records that hold it keep their shape."""
     real = os.fsencode(folder)
     made_up = b"/nonexistent/".ljust(len(real), b"x")[: len(real)]
-    with closing(sqlite3.connect(path)) as source:
+    with closing(apsw.Connection(str(path))) as source:
         source.execute("VACUUM INTO 'copy.db'")
-    with closing(sqlite3.connect("copy.db", isolation_level=None)) as db:
-        db.create_function("hide", 1, lambda body: body.replace(real, made_up))
-        db.create_function("crc32", -1, crc32)
-        db.create_function("sha256", 1, lambda data: sha256(data).hexdigest())
-        db.executescript("""
+    with closing(apsw.Connection("copy.db")) as db:
+        db.create_scalar_function("hide", lambda body: body.replace(real, made_up))
+        db.create_scalar_function("crc32", crc32)
+        db.create_scalar_function("sha256", lambda data: sha256(data).hexdigest())
+        db.execute("""
             CREATE TEMP TABLE moved AS SELECT hash AS old, sha256(hide(data)) AS new, hide(data) AS hidden
                 FROM blobs WHERE hash IN (SELECT blob FROM events);
             UPDATE events SET blob = new, crc = crc32(hidden) FROM moved WHERE blob = old;
@@ -207,7 +208,7 @@ def anonymous_copy(path, folder):
             UPDATE mail SET body = hide(body);
             VACUUM;
             PRAGMA journal_mode = WAL;
-        """)
+        """).fetchall()
     data = Path("copy.db").read_bytes()
     assert os.fsencode(folder.name) not in data
     return data

@@ -1,10 +1,10 @@
 import shutil
-import sqlite3
 import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
 
+import apsw
 import pytest
 
 from wardian import StoreError
@@ -22,8 +22,8 @@ LINES = "".join(f"{n} 4000\n" for n in range(60))
 
 
 def change(path, script):
-    with closing(sqlite3.connect(path)) as connection:
-        connection.executescript(script)
+    with closing(apsw.Connection(str(path))) as connection:
+        connection.execute(script).fetchall()
 
 
 def killed_while_writing(path, script):
@@ -31,8 +31,8 @@ def killed_while_writing(path, script):
     live = path.with_name("live.db")
     if path.exists():
         path.rename(live)
-    with closing(sqlite3.connect(live)) as connection:
-        connection.executescript(f"PRAGMA journal_mode = WAL; {script}")
+    with closing(apsw.Connection(str(live))) as connection:
+        connection.execute(f"PRAGMA journal_mode = WAL; {script}").fetchall()
         for suffix in "", "-wal":
             shutil.copy(f"{live}{suffix}", f"{path}{suffix}")
 

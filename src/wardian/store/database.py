@@ -1,11 +1,12 @@
 """The SQLite connection. Nothing here yields to the event loop, so tasks never interleave inside a transaction."""
 
-import sqlite3
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import apsw
 from filelock import FileLock
 
 from wardian.core.failures import StoreError
@@ -14,29 +15,38 @@ from wardian.store.schema import APPLICATION_ID, FORMAT, migration
 BUSY_SECONDS = 10.0
 _DAMAGED = "is damaged or is not a store. Move it aside, or restore it from a backup"
 _REMEDIES = {
-    sqlite3.SQLITE_FULL: "cannot grow: the disk is full. Free some space, then carry on with --resume",
-    sqlite3.SQLITE_IOERR: "cannot be written or read. Check the disk and its free space, then carry on with --resume",
-    sqlite3.SQLITE_BUSY: "is locked by another program. Close that program and try again",
-    sqlite3.SQLITE_READONLY: "is read-only. Fix its permissions, or set WARDIAN_HOME",
-    sqlite3.SQLITE_CANTOPEN: "cannot be opened. Check its folder's permissions and free space, or set WARDIAN_HOME",
-    sqlite3.SQLITE_CORRUPT: _DAMAGED,
-    sqlite3.SQLITE_NOTADB: _DAMAGED,
+    apsw.SQLITE_FULL: "cannot grow: the disk is full. Free some space, then carry on with --resume",
+    apsw.SQLITE_IOERR: "cannot be written or read. Check the disk and its free space, then carry on with --resume",
+    apsw.SQLITE_BUSY: "is locked by another program. Close that program and try again",
+    apsw.SQLITE_READONLY: "is read-only. Fix its permissions, or set WARDIAN_HOME",
+    apsw.SQLITE_CANTOPEN: "cannot be opened. Check its folder's permissions and free space, or set WARDIAN_HOME",
+    apsw.SQLITE_CORRUPT: _DAMAGED,
+    apsw.SQLITE_NOTADB: _DAMAGED,
 }
 
 
+def _connect(path: Path, mode: str) -> apsw.Connection:
+    flags = apsw.SQLITE_OPEN_URI | apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE
+    connection = apsw.Connection(f"{path.absolute().as_uri()}?mode={mode}", flags, statementcachesize=256)
+    connection.set_busy_timeout(round(BUSY_SECONDS * 1000))
+    return connection
+
+
 class Database:
+    dialect = "sqlite"
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._syncing = False
+        self._syncing = self._vectors = False
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             # Not touch(): closing any descriptor of the file drops the locks of this process's other connections.
             new = not path.exists()
             if not new and Path(f"{path}-wal").exists():
                 # A connection that can write folds that file into the database as it closes, whosever it is.
-                with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", BUSY_SECONDS, uri=True)) as reader:
+                with closing(_connect(path, "ro")) as reader:
                     self._format(reader)
-            self._connection = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
+            self._connection = _connect(path, "rwc")
             try:
                 if new:
                     path.chmod(0o600)
@@ -46,13 +56,13 @@ class Database:
                 raise
         except OSError as error:
             raise StoreError(f"The store {path} cannot be opened: {error.strerror}. Set WARDIAN_HOME.") from error
-        except sqlite3.Error as error:
+        except apsw.Error as error:
             raise self._explain(error) from error
 
-    def _format(self, connection: sqlite3.Connection) -> int:
+    def _format(self, connection: apsw.Connection) -> int:
         version, owner, tables = connection.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_user_version, pragma_application_id"
-        ).fetchone()
+        ).get
         if tables and owner != APPLICATION_ID:
             raise StoreError(f"{self.path} is some other program's database. Name another file as the store.")
         if version > FORMAT:
@@ -67,29 +77,29 @@ class Database:
             # Changing the journal mode does not wait for a rival as other statements do.
             with FileLock(f"{self.path}-setup"):
                 if (version := self._format(self._connection)) < FORMAT:
-                    self._connection.executescript(
+                    execute(
                         "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; BEGIN IMMEDIATE;"
                         f"{migration(version, 'sqlite')}"
                         f"PRAGMA user_version = {FORMAT}; PRAGMA application_id = {APPLICATION_ID}; COMMIT"
-                    )
+                    ).fetchall()
         for pragma in "synchronous = NORMAL", "fullfsync = ON", "secure_delete = ON", "journal_size_limit = 16777216":
-            execute(f"PRAGMA {pragma}")
+            execute(f"PRAGMA {pragma}").fetchall()
 
-    def _explain(self, error: sqlite3.Error) -> StoreError:
-        remedy = _REMEDIES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, f"refused an operation: {error}")
+    def _explain(self, error: apsw.Error) -> StoreError:
+        remedy = _REMEDIES.get(getattr(error, "result", 0), f"refused an operation: {error}")
         return StoreError(f"The store {self.path} {remedy}.")
 
     async def rows(self, sql: str, *values: Any) -> list[Any]:
         try:
             return self._connection.execute(sql, values).fetchall()
-        except sqlite3.Error as error:
+        except apsw.Error as error:
             raise self._explain(error) from error
 
     async def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         try:
             if rows:
-                self._connection.executemany(sql, rows)
-        except sqlite3.Error as error:
+                self._connection.executemany(sql, rows).fetchall()
+        except apsw.Error as error:
             raise self._explain(error) from error
 
     @asynccontextmanager
@@ -104,7 +114,7 @@ class Database:
             await self.rows("COMMIT")
         finally:
             if self._connection.in_transaction:
-                self._connection.rollback()
+                self._connection.execute("ROLLBACK")
 
     @asynccontextmanager
     async def snapshot(self) -> AsyncIterator[None]:
@@ -113,14 +123,21 @@ class Database:
         try:
             yield
         finally:
-            self._connection.rollback()
+            self._connection.execute("ROLLBACK")
 
     async def shrink(self) -> None:
         """Give free pages back to the file system."""
-        try:
-            self._connection.executescript("PRAGMA incremental_vacuum")  # execute() would free a single page.
-        except sqlite3.Error as error:
-            raise self._explain(error) from error
+        await self.rows("PRAGMA incremental_vacuum")
+
+    async def load_vectors(self) -> None:
+        """Make sqlite-vec's tables and functions available. Importing its package would import NumPy."""
+        if not self._vectors:
+            spec = find_spec("sqlite_vec")
+            assert spec
+            self._connection.enable_load_extension(True)
+            self._connection.load_extension(str(Path(spec.origin or "").with_name("vec0")))
+            self._connection.enable_load_extension(False)
+            self._vectors = True
 
     async def empty_wal(self) -> bool:
         """The write-ahead log holds old copies of pages. False if a reader still needs them."""

@@ -20,7 +20,7 @@ from wardian.core.options import WRITES
 from wardian.core.result import result_of
 from wardian.core.state import State, call_of
 from wardian.store.leases import Fenced
-from wardian.store.store import RUN_COLUMNS, RunInfo, Store, now_ms
+from wardian.store.store import RunInfo, Store, now_ms
 
 INLINE_BYTES = 4096
 CHECKPOINT_EVENTS = 128
@@ -28,10 +28,12 @@ _BACKLOG_BYTES = 1 << 20
 _STEP_EVENTS = (ev.ModelReplied, ev.CallStarted, ev.CallFinished, ev.RecoveryChosen, ev.Compacted)
 _json = msgspec.json.Encoder()
 _msgpack = msgspec.msgpack.Encoder()
+_SAVED = RunInfo.__struct_fields__[:-1]
 _SAVE_RUN = f"""
-    INSERT INTO runs ({RUN_COLUMNS}, result) VALUES ({"?, " * len(RunInfo.__struct_fields__)}?)
+    INSERT INTO runs ({", ".join(_SAVED)}, result) VALUES ({"?, " * len(_SAVED)}?)
     ON CONFLICT (id) DO UPDATE SET status = excluded.status, updated = excluded.updated,
-        last_call = excluded.last_call, journal_bytes = excluded.journal_bytes, result = excluded.result
+        last_call = excluded.last_call, journal_bytes = excluded.journal_bytes, result = excluded.result,
+        waits_for = excluded.waits_for, due = excluded.due
 """
 
 
@@ -53,13 +55,14 @@ def project(session: str, state: State, seq: int, event: ev.Event) -> tuple[Any,
     run = state.run
     if run is None or isinstance(event, _STEP_EVENTS) or (run.end and run.end is not event):
         return None
-    last_call = state.holdings.last_call
+    last_call, wait = state.holdings.last_call, run.pending
     first_call = run.calls[0].request.id if run.calls else last_call + 1
     info = RunInfo(
         run.id, session, state.user, state.agent.name, run.kind, run.status, run.prompt[:200],
         run.started_at, run.last_at, seq, first_call, last_call if run.end else 2**62, run.journal_bytes,
+        waits_for=wait.kind if wait else None, due=wait.due if wait and not run.paused else None,
     )  # fmt: skip
-    return (*astuple(info), _json.encode(result_of(session, run)))
+    return (*astuple(info)[:-1], _json.encode(result_of(session, run)))
 
 
 async def save_runs(store: Store, rows: list[tuple[Any, ...]]) -> None:

@@ -10,7 +10,16 @@ from zlib import crc32
 import msgspec
 from msgspec import Struct
 
-from wardian.core.events import LateOutcome, RunFinished, RunKind, Status, Stored, decode_event, event_version
+from wardian.core.events import (
+    LateOutcome,
+    RunFinished,
+    RunKind,
+    Status,
+    Stored,
+    WaitKind,
+    decode_event,
+    event_version,
+)
 from wardian.core.failures import StoreError, UsageError
 from wardian.core.fold import FOLD_VERSION, apply
 from wardian.core.fsm import IllegalEvent
@@ -28,7 +37,10 @@ _entries = msgspec.msgpack.Decoder(Entry)
 
 
 class RunInfo(Struct, frozen=True):
-    """A row of the `runs` projection. `expired` means that the run's journal and before-images are gone."""
+    """A row of the `runs` projection. `expired` means that the run's journal and before-images are gone.
+
+    `due` is when its wait ends by itself, unless it is paused. `(started, n)` is its place in a list.
+    """
 
     id: str
     session: str
@@ -44,6 +56,9 @@ class RunInfo(Struct, frozen=True):
     last_call: int
     journal_bytes: int
     expired: int = 0
+    waits_for: WaitKind | None = None
+    due: int | None = None
+    n: int = 0
 
     @property
     def finished(self) -> bool:
@@ -51,6 +66,8 @@ class RunInfo(Struct, frozen=True):
 
 
 RUN_COLUMNS = ", ".join(RunInfo.__struct_fields__)
+NEEDS_A_PERSON = "waits_for IN ('approval', 'question', 'review', 'quarantine')"
+"""Word for word the condition of an index."""
 
 
 def now_ms() -> int:
@@ -70,8 +87,12 @@ class Store:
     def damaged(self, what: str) -> StoreError:
         return StoreError(f"The store {self.db.path} is damaged: {what}. Run `wardian store verify`.")
 
-    async def runs(self, where: str, *values: object, limit: int = END) -> list[RunInfo]:
-        """Newest first."""
+    async def runs(
+        self, where: str, *values: object, limit: int = END, after: tuple[int, int] | None = None
+    ) -> list[RunInfo]:
+        """Newest first. `after` is the `(started, n)` of the last run on the page before."""
+        if after:
+            where, values = f"({where}) AND (started, n) < (?, ?)", (*values, *after)
         sql = f"SELECT {RUN_COLUMNS} FROM runs WHERE {where} ORDER BY started DESC, n DESC LIMIT ?"
         return [RunInfo(*row) for row in await self.db.rows(sql, *values, limit)]
 

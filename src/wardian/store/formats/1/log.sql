@@ -33,10 +33,13 @@ CREATE TABLE runs (
     agent TEXT NOT NULL, kind TEXT NOT NULL, status TEXT NOT NULL, title TEXT NOT NULL,
     started INTEGER NOT NULL, updated INTEGER NOT NULL, first_seq INTEGER NOT NULL,
     first_call INTEGER NOT NULL, last_call INTEGER NOT NULL, journal_bytes INTEGER NOT NULL,
-    expired INTEGER NOT NULL DEFAULT 0, result BLOB NOT NULL
+    expired INTEGER NOT NULL DEFAULT 0, waits_for TEXT, due INTEGER, result BLOB NOT NULL
 );
-CREATE INDEX runs_by_time ON runs (user_id, started);
-CREATE INDEX runs_by_session ON runs (session);
+CREATE INDEX runs_by_time ON runs (user_id, started, n);
+CREATE INDEX runs_by_session ON runs (session, started, n);
+CREATE INDEX runs_due ON runs (due) WHERE due IS NOT NULL;
+CREATE INDEX runs_running ON runs (started, n) WHERE status = 'running';
+CREATE INDEX runs_waiting ON runs (user_id, started, n) WHERE waits_for IN ('approval', 'question', 'review', 'quarantine');
 CREATE TABLE checkpoints (
     session TEXT PRIMARY KEY, seq INTEGER NOT NULL, version INTEGER NOT NULL, crc INTEGER NOT NULL,
     body BLOB NOT NULL
