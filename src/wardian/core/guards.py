@@ -12,7 +12,7 @@ from wardian.core.failures import UsageError, suggest
 Scope = Mapping[str, Any]
 Test = Callable[[Scope], bool]
 
-ROOTS = ("input", "variables", "metadata")
+ROOTS = ("input", "variables", "metadata", "call", "task", "output")
 MAX_LENGTH, MAX_DEPTH, MAX_PATTERN = 1024, 32, 128
 _MISSING: Any = object()
 _CONSTANTS = {"true": True, "always": True, "default": True, "false": False, "never": False}
@@ -34,9 +34,14 @@ def holds(text: str, scope: Scope) -> bool:
 
 @lru_cache(maxsize=4096)
 def parse(text: str) -> Test:
-    if len(text) > MAX_LENGTH:
-        raise GuardError(f"The guard has {len(text)} characters, and the limit is {MAX_LENGTH}. Split it in two.")
     return _Parser(text).guard()
+
+
+@lru_cache(maxsize=4096)
+def paths(text: str) -> tuple[tuple[str, ...], ...]:
+    """The keys of each path that the guard reads."""
+    (parser := _Parser(text)).guard()
+    return tuple(parser.paths)
 
 
 class _Token(NamedTuple):
@@ -46,7 +51,10 @@ class _Token(NamedTuple):
 
 class _Parser:
     def __init__(self, text: str) -> None:
+        if len(text) > MAX_LENGTH:
+            raise GuardError(f"The guard has {len(text)} characters, and the limit is {MAX_LENGTH}. Split it in two.")
         self.text = text
+        self.paths: list[tuple[str, ...]] = []
         self.negated = text.lstrip().startswith("else:")
         found = _TOKEN.finditer(text, text.index(":") + 1 if self.negated else 0)
         self.tokens = [_Token("", len(text) + 1), *reversed([_Token(each[0], each.start() + 1) for each in found])]
@@ -129,7 +137,8 @@ class _Parser:
             self.expected(token, "a path such as score or input.items.0")
         keys = token.text.split(".") if "." in token.text else ["variables", token.text]
         if keys[0] not in ROOTS:
-            self.fail(token, f"a dotted path begins with {', '.join(ROOTS)}. Did you mean variables.{token.text}?")
+            self.fail(token, f"a path cannot begin with {keys[0]}. Begin it with one of: {', '.join(ROOTS)}.")
+        self.paths.append(tuple(keys))
 
         def get(value: Any) -> Any:
             for key in keys:
@@ -153,6 +162,8 @@ class _Parser:
             return _number(token.text)
         if not token.text or token.text[0] in "()!,&|=<>\"'":
             self.expected(token, "a number, true, false, null or text")
+        if token.text[0] in "“”„‘’«`":
+            self.fail(token, "text goes in straight quotes.")
         if "." in token.text and _PATH.fullmatch(token.text):
             self.fail(token, f'two paths cannot be compared. If you mean text, write "{token.text}".')
         return token.text
