@@ -8,7 +8,7 @@ from wardian.core.failures import Failure
 from wardian.core.options import WRITES
 from wardian.gate import waits
 from wardian.gate.context import Abort, Context, Output
-from wardian.plugins import shared_state, utilities
+from wardian.plugins import shared_state, skill_files, utilities
 from wardian.plugins.catalog import Modules, granted_modules
 from wardian.sandbox.job import HostCall, HostReply
 
@@ -25,7 +25,8 @@ _INTERNAL = {
 
 def host_modules(ctx: Context) -> Modules:
     """The `host:` modules that code can import now."""
-    return {**granted_modules(ctx.state.holdings.usable), **({"tools": ctx.gate.tools} if ctx.gate.tools else {})}
+    tools = {"tools": ctx.gate.tools} if ctx.gate.tools else {}
+    return {"skills": skill_files.FUNCTIONS, **granted_modules(ctx.state.holdings.usable), **tools}
 
 
 class Bridge:
