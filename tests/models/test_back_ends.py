@@ -210,6 +210,16 @@ async def test_each_user_has_a_cache_of_their_own(server, connect, name, field):
     assert "ann" not in ann
 
 
+@pytest.mark.parametrize("prefix", ["anthropic", "azure", "gemini", "llamacpp", "ollama", "openai"])
+async def test_without_a_salt_users_prompts_differ_from_their_first_line(server, connect, prefix):
+    chat = connect(f"{prefix}:m")
+    for user in ("ann", "bob", "ann", "owner"):
+        await chat.reply(user=user, messages=[GO])
+    ann, bob, again, owner = (str(sent.get("system") or sent["messages"][0]) for sent in server.requests)
+    assert ann == again != bob
+    assert ["'Be brief." in each for each in (ann, bob, owner)] == [False, False, True]
+
+
 async def test_only_openai_itself_is_sent_its_cache_key(server, openai):
     await openai.reply(user="ann")
     assert "prompt_cache_key" not in server.requests[0]

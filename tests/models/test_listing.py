@@ -1,5 +1,7 @@
+import json
+
 import pytest
-from loopback import error
+from loopback import Response, error
 
 from wardian.core.failures import Failure, UsageError
 from wardian.models.providers import resolve
@@ -44,3 +46,26 @@ async def test_an_unknown_name_gets_the_nearest(server, models, connect):
     server.script(error(404, "model: gama", type="not_found_error"))
     with pytest.raises(Failure, match="Did you mean gamma"):
         await connect("anthropic:gama").reply()
+
+
+@pytest.mark.parametrize(
+    ("prefix", "entry", "can"),
+    [
+        (
+            "anthropic",
+            {"capabilities": {"image_input": {"supported": True}, "thinking": {"supported": False}}},
+            {"vision": True, "reasoning": False},
+        ),
+        (
+            "openrouter",
+            {"architecture": {"input_modalities": ["text"]}, "supported_parameters": ["tools", "reasoning"]},
+            {"vision": False, "reasoning": True},
+        ),
+        ("anthropic", {"capabilities": None}, {}),
+        ("azure", {"capabilities": {"chat_completion": True}}, {}),
+        ("llamacpp", {"capabilities": ["completion"]}, {}),
+    ],
+)
+async def test_abilities_are_those_that_the_list_states(server, models, prefix, entry, can):
+    server.listing = lambda *_: Response(json.dumps({"data": [{"id": "vision-thinking"} | entry]}).encode())
+    assert await models.described(prefix) == {f"{prefix}:vision-thinking": can}

@@ -16,7 +16,10 @@ OPENAI, ANTHROPIC = {"OPENAI_API_KEY": "k"}, {"ANTHROPIC_API_KEY": "k"}
         (None, OPENAI | ANTHROPIC, "anthropic:claude-opus-4-6"),
         (None, {"OPENAI_API_KEY": ""}, "local:unsloth/Qwen3.5-4B-GGUF:Q4_K_M"),
         ("claude-opus-4.6", OPENAI | ANTHROPIC, "anthropic:claude-opus-4-6"),
-        ("claude-opus-4.6", OPENAI, "openai:claude-opus-4.6"),
+        ("claude-opus-4.6", OPENAI | {"OPENAI_BASE_URL": "http://gateway.example"}, "openai:claude-opus-4.6"),
+        ("claude-opus-4.6", OPENAI | {"COPILOT_MODEL": "claude-opus-4.6"}, "copilot:claude-opus-4.6"),
+        ("claude-opus-4.6", ANTHROPIC | {"COPILOT_MODEL": "claude-opus-4.6"}, "anthropic:claude-opus-4-6"),
+        ("gpt-5.1", ANTHROPIC | {"COPILOT_MODEL": "gpt-5.1"}, "copilot:gpt-5.1"),
         ("gpt-5.1", OPENAI | ANTHROPIC, "openai:gpt-5.1"),
         ("llama", {"OPENAI_BASE_URL": "http://models.example/v1"}, "openai:llama"),
         ("openai:qwen3:4b", {}, "openai:qwen3:4b"),
@@ -35,6 +38,11 @@ OPENAI, ANTHROPIC = {"OPENAI_API_KEY": "k"}, {"ANTHROPIC_API_KEY": "k"}
 )
 def test_resolve(name, env, full):
     assert resolve(name, env) == full
+
+
+def test_a_bare_name_is_not_sent_to_another_maker():
+    with pytest.raises(UsageError, match="needs ANTHROPIC_API_KEY"):
+        resolve("claude-opus-4.6", OPENAI)
 
 
 def test_a_model_file_is_named_by_its_absolute_path(tmp_path, monkeypatch):

@@ -112,6 +112,15 @@ async def test_the_compatible_endpoint_loses_no_words_unnoticed(real, connect):
 async def test_the_model_is_listed(chat):
     name = chat.model.name
     assert await chat.models.list(name.partition(":")[0]) in ([name], [f"{name}:latest"])
+    assert [can["vision"] for can in (await chat.models.described(name.partition(":")[0])).values()] == [False]
+
+
+async def test_one_user_cannot_hit_the_prefix_that_another_left(chat):
+    if not chat.model.name.startswith("llamacpp"):
+        pytest.skip("this Ollama does not report cache hits")
+    secret = {"messages": [UserMessage("fern " * 200)], "tools": ()}
+    hits = [(await chat.reply(user=user, **secret)).usage.cached_tokens for user in ("ann", "ann", "bob")]
+    assert hits[2] < 20 < 200 < hits[1]
 
 
 async def test_a_prompt_past_the_window_is_refused_with_the_remedy(chat):

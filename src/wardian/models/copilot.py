@@ -19,6 +19,7 @@ from copilot import session_events as events
 
 from wardian.core.failures import Failure
 from wardian.core.messages import AssistantMessage, Message, ToolResults, Usage, UserMessage
+from wardian.models.abilities import Abilities
 from wardian.models.draft import Draft, DraftCall, DraftReasoning, well_formed
 from wardian.models.endpoint import without
 from wardian.models.errors import classify
@@ -83,9 +84,10 @@ class Runtime:
         secrets = [self._env.get(name, "") for name in SECRETS]
         raise Failure(without(secrets, str(failure), 800), failure.category)
 
-    async def served(self) -> list[str]:
+    async def described(self) -> dict[str, Abilities]:
         async with self.explained(120):
-            return sorted(model.id for model in await (await self.client()).list_models())
+            models = {model.id: model.capabilities.supports for model in await (await self.client()).list_models()}
+        return {name: {"vision": can.vision, "reasoning": can.reasoning_effort} for name, can in models.items()}
 
     def end(self, session: CopilotSession) -> None:
         async def end(client: CopilotClient) -> None:

@@ -48,9 +48,19 @@ class Endpoint:
 
     def for_user(self, user: str) -> dict[str, str]:
         """The field that keeps this user's cached prefixes apart. It is derived, so there is nothing to remember."""
-        if not (self.cache_field and user):
-            return {}
-        return {self.cache_field: hmac.new(self.cache_secret.encode(), user.encode(), "sha256").hexdigest()}
+        return {self.cache_field: self._cache_key(user)} if self.cache_field and user else {}
+
+    def mark(self, user: str) -> str:
+        """Where no field binds the server, this begins the system prompt: prefixes that differ there share no more.
+
+        One user can go unmarked, and is the only one unless there are accounts.
+        """
+        if self.cache_field == "cache_salt" or user in ("", "owner"):
+            return ""
+        return f"[Cache {self._cache_key(user)[:16]}]\n"
+
+    def _cache_key(self, user: str) -> str:
+        return hmac.new(self.cache_secret.encode(), user.encode(), "sha256").hexdigest()
 
     def quote(self, text: str, limit: int) -> str:
         """Make a server's text fit for the log: no secrets, no control characters, one bounded line."""

@@ -5,7 +5,6 @@ import math
 import re
 import time
 from collections.abc import Mapping
-from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 from wardian.core.failures import Category, Failure
@@ -97,6 +96,8 @@ def classify(status: int, body: str, headers: Mapping[str, str]) -> Verdict:
 
 def retry_after(headers: Mapping[str, str]) -> float:
     """The seconds that the server asks us to wait."""
+    from email.utils import mktime_tz, parsedate_tz
+
     for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         value = headers.get(header, "")
         try:

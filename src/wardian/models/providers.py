@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from wardian.core.failures import Failure, UsageError, suggest
+from wardian.models.abilities import Abilities
 from wardian.models.catalog import PROVIDERS, address, enabled, wire_for
 from wardian.models.local import names
 from wardian.models.model import Model
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from wardian.models.remote import Pool, RemoteModel
 
 PREFIXES = (*PROVIDERS, "copilot", "local")
+MAKERS = {"anthropic": "claude", "gemini": "gemini", "openai": r"gpt-(?!oss)|o\d"}
 HYPHA_NAMES = {"llama.cpp": "llamacpp", "openai-api": "openai"}
 ALIASES = ("default-chat", "default-fast", "default-reasoning")
 LOCAL_EXTRA = ("gguf", "huggingface_hub", "numpy", "xllamacpp")
@@ -61,6 +63,23 @@ def _default(env: Mapping[str, str]) -> str:
     return f"local:{names.DEFAULT}"
 
 
+def _provider_of(name: str, env: Mapping[str, str]) -> str:
+    if not (choices := configured(env)):
+        raise UsageError(f"No provider's key is set, so {name!r} needs a prefix. Use {CHOICES}")
+    if _named(env):
+        return choices[0]
+    maker = next((prefix for prefix, pattern in MAKERS.items() if re.match(pattern, name)), "")
+    if (maker or "openai") in choices:
+        return maker or "openai"
+    if maker and name == env.get("COPILOT_MODEL") and not (maker == "openai" and "azure" in choices):
+        return "copilot"
+    for prefix in choices:
+        # At its own address, a maker serves no other maker's models.
+        if not (maker and prefix in MAKERS and not address(PROVIDERS[prefix], env)[1]):
+            return prefix
+    raise UsageError(f"{name} needs {PROVIDERS[maker].key_variable}, or a provider that serves it. Use {CHOICES}")
+
+
 def resolve(name: str | None, env: Mapping[str, str]) -> str:
     """Return the full `provider:name`."""
     if not name or name in ALIASES:
@@ -70,10 +89,7 @@ def resolve(name: str | None, env: Mapping[str, str]) -> str:
         raise UsageError(f"The model name {name!r} holds unprintable characters. Use {CHOICES}")
     prefix, colon, model = name.partition(":")
     if not colon:
-        if not (choices := configured(env)):
-            raise UsageError(f"No provider's key is set, so {name!r} needs a prefix. Use {CHOICES}")
-        maker = {"claude": "anthropic", "gemini": "gemini"}.get(name[:6], "openai")
-        prefix, model = maker if maker in choices and not _named(env) else choices[0], name
+        prefix, model = _provider_of(name, env), name
     prefix = _prefix(prefix)
     if not model.strip():
         raise UsageError(f"{name!r} names no model. Use {CHOICES}")
@@ -120,13 +136,24 @@ class Models:
             return CopilotModel(name, runtime)
         return self._remote(name)
 
+    async def embed(self, name: str, texts: list[str]) -> list[list[float]]:
+        """Through OpenAI's embeddings protocol, which the other providers speak too."""
+        prefix = _prefix(name.partition(":")[0])
+        if prefix not in PROVIDERS or prefix == "anthropic":
+            raise UsageError(f"{prefix}: has no embedding models. Try openai:text-embedding-3-small.")
+        root = "v1/" if prefix == "ollama" else PROVIDERS[prefix].root
+        return await self._remote(f"{prefix}:{name.partition(':')[2]}").embed(f"{root}embeddings", texts)
+
     async def list(self, provider: str) -> list[str]:
-        """The full names of a provider's models, sorted."""
+        return [*await self.described(provider)]
+
+    async def described(self, provider: str) -> dict[str, Abilities]:
+        """A provider's models by their full names, sorted."""
         prefix = _prefix(provider.removesuffix(":"))
         if prefix == "local":
-            return [f"local:{model}" for model in sorted(names.DOWNLOADS)]
+            return {f"local:{model}": {} for model in sorted(names.DOWNLOADS)}
         server = self._copilot() if prefix == "copilot" else self._remote(f"{prefix}:{SERVED}")
-        return [f"{prefix}:{model}" for model in await server.served()]
+        return {f"{prefix}:{model}": can for model, can in sorted((await server.described()).items())}
 
     async def check(self, name: str) -> str:
         """Return the full name, unless the provider lists its models and this is not among them."""

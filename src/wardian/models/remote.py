@@ -9,7 +9,7 @@ import ssl
 from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import aiohttp
 import msgspec
@@ -18,6 +18,7 @@ from yarl import URL
 from wardian.core.compaction import parts
 from wardian.core.failures import Failure, suggest
 from wardian.core.messages import Message
+from wardian.models.abilities import Abilities, stated
 from wardian.models.draft import Draft
 from wardian.models.endpoint import Endpoint, tls_context
 from wardian.models.errors import classify, error_in, read_error, retry_after
@@ -45,16 +46,20 @@ class _Shown(msgspec.Struct):
     capabilities: list[str] | None = None
 
 
-class _Listed(msgspec.Struct):
-    id: str = ""
-    name: str = ""
-
-
 class _Page(msgspec.Struct):
-    data: list[_Listed] | None = None
-    models: list[_Listed] | None = None
+    data: list[dict[str, Any]] | None = None
+    models: list[dict[str, Any]] | None = None
     has_more: bool | None = None
     last_id: str | None = None
+
+
+class _Embedding(msgspec.Struct):
+    embedding: list[float]
+    index: int = 0  # Gemini leaves out a zero.
+
+
+class _Embeddings(msgspec.Struct):
+    data: list[_Embedding]
 
 
 class Pool:
@@ -88,7 +93,7 @@ class RemoteModel:
         self.name = wire.name
         self._wire, self._endpoint, self._pool = wire, endpoint, pool
         # Questions on the side list no tools, and must not displace the conversation's encoded history.
-        self._conversation, self._aside = (RequestEncoder(wire, endpoint.for_user) for _ in range(2))
+        self._conversation, self._aside = (RequestEncoder(wire, endpoint.for_user, endpoint.mark) for _ in range(2))
         self._sees = None if isinstance(wire, OllamaChat) else True
         self._counted: tuple[Sequence[Message], int, int] = (), 0, 0
         self._url = endpoint.url(wire.path)
@@ -145,9 +150,12 @@ class RemoteModel:
         """Other servers refuse an image that the model cannot see. Ollama answers as if there were none."""
         if self._sees is None:
             async with asyncio.timeout(LIST_SECONDS):
-                shown = await self._fetch(self._endpoint.url("api/show"), _Shown, {"model": self._model})
-            self._sees = shown.capabilities is None or "vision" in shown.capabilities
+                self._sees = (await self._shown(self._model)).get("vision", True)
         return self._sees
+
+    async def _shown(self, model: str) -> Abilities:
+        can = (await self._fetch(self._endpoint.url("api/show"), _Shown, {"model": model})).capabilities
+        return {} if can is None else {"vision": "vision" in can, "reasoning": "thinking" in can}
 
     def _clean(self, failure: Failure) -> Failure:
         """Raise this outside the handler, so that it has no cause: aiohttp's errors hold the request's headers."""
@@ -161,27 +169,48 @@ class RemoteModel:
         self._counted = prompt.messages, len(prompt.messages), words
         return words + len(WORD.findall(prompt.system))
 
-    async def served(self) -> list[str]:
-        """The names of the models that the server lists."""
+    async def served(self) -> dict[str, Abilities]:
+        """The models that the server lists, by name."""
+        return await self._within(LIST_SECONDS, self._pages())
+
+    async def embed(self, path: str, texts: Sequence[str]) -> list[list[float]]:
+        question = {"model": self.name.partition(":")[2], "input": texts}
+        reply = await self._within(30, self._fetch(self._endpoint.url(path), _Embeddings, question))
+        return [each.embedding for each in sorted(reply.data, key=lambda each: each.index)]
+
+    async def _within(self, seconds: float, work: Awaitable[T]) -> T:
         try:
-            async with asyncio.timeout(LIST_SECONDS):
-                return await self._pages()
+            async with asyncio.timeout(seconds):
+                return await work
         except Failure as error:
             failure = error
         except (aiohttp.ClientError, TimeoutError) as error:
-            failure = self._network_failure(error, LIST_SECONDS)
+            failure = self._network_failure(error, seconds)
         raise self._clean(failure)
 
-    async def _pages(self) -> list[str]:
-        names: set[str] = set()
+    async def described(self) -> dict[str, Abilities]:
+        """Ollama and llama.cpp tell what a model can do only when asked. Without an answer, the list still stands."""
+        models = await self.served()
+        with suppress(Failure, aiohttp.ClientError, TimeoutError):
+            async with asyncio.timeout(LIST_SECONDS):
+                for name in models if isinstance(self._wire, OllamaChat) else ():
+                    with suppress(Failure):
+                        models[name] = await self._shown(name)
+                if self.name.startswith("llamacpp:") and len(models) == 1:
+                    models[min(models)] |= stated(await self._fetch(self._endpoint.url("props"), dict[str, Any]))
+        return models
+
+    async def _pages(self) -> dict[str, Abilities]:
+        models: dict[str, Abilities] = {}
         url = self._endpoint.url(self._endpoint.listing)
         while True:
             page = await self._fetch(url, _Page)
-            # Gemini puts a folder before each name.
-            new = {(each.id or each.name).removeprefix("models/") for each in page.data or page.models or ()} - names
-            names |= new
-            if not (new and page.has_more and page.last_id):
-                return sorted(name for name in names if name and name.isprintable())
+            before = len(models)
+            for each in page.data or page.models or ():
+                # Gemini puts a folder before each name.
+                models[str(each.get("id") or each.get("name") or "").removeprefix("models/")] = stated(each)
+            if not (len(models) > before and page.has_more and page.last_id):
+                return {name: models[name] for name in sorted(models) if name and name.isprintable()}
             url = url.update_query(after_id=page.last_id)
 
     async def _fetch(self, url: URL, shape: type[T], question: object = None) -> T:

@@ -48,11 +48,11 @@ class Wire(Protocol):
 class RequestEncoder:
     """Encodes each message once, so a step costs the same however long the history is, and the prefix never varies.
 
-    `for_user` gives the fields that keep a user's cached prefixes apart.
+    `for_user` gives the fields that keep a user's cached prefixes apart, and `mark` the text that does.
     """
 
-    def __init__(self, wire: Wire, for_user: Callable[[str], Json]) -> None:
-        self._wire, self._for_user = wire, for_user
+    def __init__(self, wire: Wire, for_user: Callable[[str], Json], mark: Callable[[str], str]) -> None:
+        self._wire, self._for_user, self._mark = wire, for_user, mark
         self._settings: object = None
         self._head = self._head_hash = b""
         self._restart((), 0)
@@ -66,7 +66,8 @@ class RequestEncoder:
         settings = (prompt.system, prompt.tools, prompt.reasoning_effort, prompt.user, prompt.context_window)
         # With no tools, a head may depend on whether the history has calls.
         if settings != self._settings or not prompt.tools:
-            head = msgspec.json.encode(self._for_user(prompt.user) | self._wire.head(prompt)).removesuffix(b"]}")
+            marked = msgspec.structs.replace(prompt, system=self._mark(prompt.user) + prompt.system)
+            head = msgspec.json.encode(self._for_user(prompt.user) | self._wire.head(marked)).removesuffix(b"]}")
             self._head = head if head.endswith(b"[") else head + b","
             self._settings, self._head_hash = settings, hashlib.sha256(head).digest()
         if prompt.messages is not self._messages:
