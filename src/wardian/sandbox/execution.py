@@ -70,7 +70,8 @@ class Execution:
                     return self._failure(str(answer.error), exhausted=True)
                 self._worker.send(answer)
             elif isinstance(message, protocol.Done):
-                return Outcome(protocol.checked_result(body or b"null"), console=tuple(self._console))
+                result = protocol.checked_result(body or b"null")
+                return Outcome(result, console=tuple(self._console), steady=message.steady)
             elif isinstance(message, protocol.Failed):
                 return self._explain(message)
             else:

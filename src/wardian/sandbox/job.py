@@ -60,9 +60,13 @@ class Problem(Struct, frozen=True, omit_defaults=True):
 
 
 class Outcome(Struct, frozen=True):
-    """`result` is compact JSON text. `exhausted` marks an error that depends on the machine: time or memory ran out."""
+    """`result` is compact JSON text. `exhausted` marks an error that depends on the machine: time or memory ran out.
+
+    A `steady` result owes nothing to the clock or to random numbers.
+    """
 
     result: bytes = b"null"
     error: str | None = None
     console: tuple[str, ...] = ()
     exhausted: bool = False
+    steady: bool = False

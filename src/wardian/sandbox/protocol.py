@@ -65,6 +65,8 @@ class Calls(_Message):
 class Done(_Message):
     """The body is the result."""
 
+    steady: bool = False
+
 
 class Failed(_Message):
     kind: Literal["syntax", "import", "link", "no-handler", "thrown", "unsettled"]

@@ -5,8 +5,14 @@ const READS_PER_MS = 1000;
 
 let base = 0;
 let reads = 0;
+let wasRead = false;
+
+export function clockWasRead() {
+  return wasRead;
+}
 
 function now() {
+  wasRead = true;
   return base + Math.floor(reads++ / READS_PER_MS);
 }
 

@@ -1,13 +1,13 @@
 // The life of one call. An engine calls `prepare`, then `start`, evaluates a module that calls `run`,
 // lets every promise job finish, and calls `finish`.
 
-import { advanceClock, installClock } from "wardian:clock";
+import { advanceClock, clockWasRead, installClock } from "wardian:clock";
 import { structuredClone } from "wardian:clone";
 import { console, limitConsole, show } from "wardian:console";
 import { atob, btoa, TextDecoder, TextEncoder } from "wardian:encoding";
 import { connect, tell } from "wardian:host";
 import { toJson } from "wardian:json";
-import { crypto, random, seedRandom } from "wardian:random";
+import { crypto, random, randomWasDrawn, seedRandom } from "wardian:random";
 
 /** These would let a handler observe the collector, other threads, the engine or the machine's clock. */
 const ABSENT = ["WeakRef", "FinalizationRegistry", "Atomics", "SharedArrayBuffer", "WebAssembly", "Temporal"];
@@ -78,5 +78,5 @@ export function fail(thrown) {
 
 export function finish() {
   if (failure || result === undefined) tell("failed", failure ?? { kind: "unsettled" });
-  else tell("done", {}, result);
+  else tell("done", { steady: !clockWasRead() && !randomWasDrawn() }, result);
 }

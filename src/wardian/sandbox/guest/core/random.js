@@ -9,6 +9,11 @@ const state = new Int32Array(4);
 const input = new Uint8Array(40);
 let counter = 0n;
 let unused = new Uint8Array(0);
+let wasDrawn = false;
+
+export function randomWasDrawn() {
+  return wasDrawn;
+}
 
 /**
  * @param {number[]} words Four 32-bit words.
@@ -30,11 +35,13 @@ function nextWord() {
 }
 
 export function random() {
+  wasDrawn = true;
   return ((nextWord() >>> 5) * 2 ** 26 + (nextWord() >>> 6)) / 2 ** 53;
 }
 
 /** @param {Uint8Array} bytes */
 function fill(bytes) {
+  wasDrawn = true;
   for (let offset = 0; offset < bytes.length; ) {
     if (!unused.length) {
       new DataView(input.buffer).setBigUint64(32, counter++);
