@@ -17,6 +17,27 @@ from wardian.packs.reader import Node
 
 MAX_PROBLEMS = 50
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
+_SCHEMAS = (
+    "items",
+    "prefixItems",
+    "contains",
+    "additionalProperties",
+    "allOf",
+    "anyOf",
+    "oneOf",
+    "not",
+    "if",
+    "then",
+    "else",
+)
+_KEYWORDS = {
+    *_NAMED_SCHEMAS,
+    *_SCHEMAS,
+    *("type", "enum", "const", "required", "pattern", "format", "multipleOf", "uniqueItems", "$ref", "additionalItems"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "dependentRequired", "propertyNames"),
+    *(bound + what for bound in ("min", "max") for what in ("Length", "Items", "Properties", "Contains")),
+}
 
 
 @cache
@@ -104,16 +125,19 @@ class _Shaper:
     def struct(self, given: dict[str, Node], kind: types.StructType, where: Where) -> Any:
         if not (fields := self.fields.get(kind.cls)):
             fields = self.fields[kind.cls] = {field.encode_name: field for field in kind.fields}
-        values = {}
+        values, line = {}, -1
         for key, node in given.items():
             field = fields.get(key)
             if field is None and (where or key != "$schema"):
-                self.problems.append(((*where, key), f"There is no key {key[:60]!r}. {self.near(key, fields)}"))
+                cut = node.value is None and node.line == line
+                cure = "Inside { }, put text that holds a comma in quotes." if cut else self.near(key, fields)
+                self.problems.append(((*where, key), f"There is no key {key[:60]!r}. {cure}"))
                 # It is read as the key that was meant, so that one slip is one problem.
-                meant = len(self.problems) <= MAX_PROBLEMS and get_close_matches(key[:100], fields, 1, 0.8)
+                meant = len(self.problems) <= MAX_PROBLEMS and get_close_matches(key[:100], fields, 1, 0.7)
                 field = fields[meant[0]] if meant and meant[0] not in given else None
             if field and (node.value is not None or field.required):
                 values[field.name] = self.value(node, field.type, (*where, key))
+            line = node.line or -1
         for field in kind.fields:
             if field.required and field.name not in values:
                 self.problems.append((where, f"The key {field.encode_name} is missing."))
@@ -128,10 +152,24 @@ class _Shaper:
             elif (text := encode(value)) not in self.schemas:
                 validator_for(value)
                 self.schemas.add(text)
+                self.misspelt(value, where)
         except (guards.GuardError, Failure) as error:
             inside = getattr(error.__cause__, "instance_path", ())
             self.problems.append(((*where, *inside), str(error)))
         return value
+
+    def misspelt(self, schema: Any, where: Where) -> None:
+        """JSON Schema ignores a keyword that it does not know, so a slip would switch a constraint off."""
+        for key, value in schema.items() if isinstance(schema, dict) else ():
+            if key not in _KEYWORDS and len(self.problems) < MAX_PROBLEMS:
+                for meant in get_close_matches(key[:100], _KEYWORDS, 1, 0.85):
+                    self.problems.append(((*where, key), f"JSON Schema has no keyword {key}. Did you mean {meant}?"))
+            elif key in _NAMED_SCHEMAS and isinstance(value, dict):
+                for name, inner in value.items():
+                    self.misspelt(inner, (*where, key, name))
+            elif key in _SCHEMAS:
+                for at, inner in enumerate(value if isinstance(value, list) else [value]):
+                    self.misspelt(inner, (*where, key, at) if inner is not value else (*where, key))
 
 
 def _blank(kind: types.Type) -> Any:
