@@ -106,6 +106,8 @@ def test_json_keeps_what_yaml_would_change_and_still_has_lines():
         ("goal: Answer it.", "gaol: Answer it.", 15, "Did you mean goal?"),
         ("        goal: Answer it.\n", "", 14, "The key goal is missing"),
         ("goal: Stop.", "goal: Stop, at last.", 18, "holds a comma in quotes"),
+        ("version: 1.10", "version:\xa01.10", 3, "no-break space"),
+        ("id: desk", "```yaml\nid: desk", 1, "Markdown fence"),
         ("Level: read", "Level: reed", 25, "Did you mean read?"),
         ("[careful]", "careful", 17, "Expected a list"),
         ("[careful]", "[carful]", 17, "Did you mean careful?"),

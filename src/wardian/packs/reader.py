@@ -22,11 +22,14 @@ _WORDS = {
 }
 _NUMBER = re.compile(r"([-+]?\d+)|(0o[0-7]+|0x[\da-fA-F]+)|[-+]?(?:\.\d+|\d+(?:\.\d*)?)(?:[eE][-+]?\d+)?", re.ASCII)
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}]+')
+# What a line that cannot be parsed often holds, and what to do about it.
 _CURES = {
-    "mapping values are not allowed": "Put text that holds `: ` in quotes, or check the indentation.",
-    "cannot start any token": "Indent with spaces, not tabs, and put text that begins with a sign in quotes.",
-    "tab character": "Indent with spaces, not tabs.",
-    "unknown escape": "Use single quotes around text that holds a backslash.",
+    r"^```": "Delete the Markdown fence around the pack.",
+    r"^ *\t": "Indent with spaces, not tabs.",
+    "\xa0": "Replace the no-break space with a plain one.",
+    r'"[^"]*\\': "Use single quotes around text that holds a backslash.",
+    r": [^'\"{\[]*: |: [@`%|>&*]": "Put text that holds `: ` or begins with a sign in quotes.",
+    "": "Check the indentation, quotes and brackets.",
 }
 
 
@@ -68,7 +71,7 @@ def read(data: bytes, file: str) -> Node:
     except UnicodeDecodeError as error:
         _fail(file, data.count(b"\n", 0, error.start) + 1, "This is not UTF-8 text. Save the file as UTF-8.")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return _build(_json(text, file) if file.lower().endswith(".json") else _yaml(text, file), file)
+    return _build(_json(text, file) if file.lower().endswith(".json") and text.strip() else _yaml(text, file), file)
 
 
 def from_values(values: Any, name: str) -> Node:
@@ -87,7 +90,7 @@ def _json(text: str, file: str) -> Iterator[_Token]:
     try:
         json.loads(text, parse_int=str)
     except json.JSONDecodeError as error:
-        hint = "JSON has no comments or trailing commas; a .yaml file may."
+        hint = "JSON has no comments, trailing commas or Markdown fences."
         _fail(file, error.lineno, f"This is not JSON, at column {error.colno}: {error.msg}. {hint}")
     except RecursionError:
         pass  # The limit on depth is met below, with its line.
@@ -124,8 +127,10 @@ def _yaml(text: str, file: str) -> Iterator[_Token]:
     except yaml.MarkedYAMLError as error:
         mark, begun = error.problem_mark, error.context_mark
         context = f" {error.context} from line {begun.line + 1}" if begun else ""
-        cure = next((cure for sign, cure in _CURES.items() if sign in str(error.problem)), "")
-        _fail(file, mark.line + 1 if mark else 0, f"This is not YAML: {error.problem}{context}. {cure}".strip())
+        line = mark.line + 1 if mark else 0
+        nearby = [each[:200] for each in text.split("\n")[max(0, line - 2) : line]]
+        cure = next(cure for sign, cure in _CURES.items() if not sign or any(re.search(sign, each) for each in nearby))
+        _fail(file, line, f"This is not YAML: {error.problem}{context}. {cure}")
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         _fail(file, line, f"YAML does not allow the control character U+{error.character:04X}. Delete it.")
