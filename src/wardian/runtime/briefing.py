@@ -1,4 +1,4 @@
-"""What comes with a request: the skills that it names or calls for, and its attachments."""
+"""What comes with a request: the skills that it names or calls for, memories, and its attachments."""
 
 import os
 from collections.abc import Callable, Collection, Sequence
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from wardian.core.events import Blob, Brief
-from wardian.core.failures import Failure, UsageError
+from wardian.core.failures import Failure, StoreError, UsageError
 from wardian.core.messages import Image
 from wardian.core.options import Options
 from wardian.core.values import well_formed
@@ -37,7 +37,32 @@ async def for_model(
     tell: Callable[[str], None],
 ) -> Brief:
     guides = _guided(runs.settings, options, runs.app.tools, prompt, skills, tell)
-    return replace(brief, skills=guides.skills, hints=guides.hints, tools=guides.tools)
+    recalled = await _recalled(runs, session, options, prompt, tell)
+    return replace(brief, skills=guides.skills, hints=guides.hints, tools=guides.tools, recalled=recalled)
+
+
+async def _recalled(
+    runs: "Runs", session: str, options: Options, prompt: str, tell: Callable[[str], None]
+) -> dict[str, str]:
+    any_stored = "SELECT 1 FROM memories WHERE user_id = ? LIMIT 1"
+    if not (runs.settings.chosen.get("memory_providers") or await runs.store.db.rows(any_stored, runs.user)):
+        return {}
+    from wardian.memory.recall import Reach, recall
+    from wardian.runtime.memory import memory_of
+
+    reach = Reach.of(runs.settings.chosen, runs.app.spec, session)
+    if not reach or options.model.startswith("local:"):
+        return {}
+    try:
+        recalled = await recall(memory_of(runs, tell), reach, prompt)
+    except (StoreError, UsageError):
+        raise
+    except Exception as error:  # An outside provider is down. The request can do without.
+        tell(f"No memories were recalled: {error!r}")
+        return {}
+    if recalled:
+        tell(f"Recalled {', '.join(recalled)}")
+    return recalled
 
 
 def _guided(

@@ -1,0 +1,117 @@
+"""The full-text and vector indexes: all of memory that differs between SQLite and PostgreSQL.
+
+A memory is known here by its row's number. A `space` holds one user's vectors from one embedding model.
+"""
+
+from array import array
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from wardian.core.failures import StoreError
+from wardian.store.database import Database
+
+Vector = Sequence[float]
+
+
+def listed(numbers: Iterable[int]) -> str:
+    return f"({', '.join(map(str, numbers)) or 'NULL'})"
+
+
+class SQLite:
+    """FTS5 and sqlite-vec. Vectors are sifted by their signs, which are 32 times smaller, and then measured."""
+
+    holds = "instr({}, ?) > 0"
+
+    def __init__(self, db: Database) -> None:
+        self.db = db
+
+    async def put_words(self, rows: list[tuple[int, str]]) -> None:
+        await self.db.many("INSERT INTO memory_words (rowid, terms) VALUES (?, ?)", rows)
+
+    async def holders(self, term: str) -> set[int]:
+        ((found,),) = await self.db.rows("SELECT json_group_array(rowid) FROM memory_words(?)", term)
+        return msgspec.json.decode(found, type=set[int])
+
+    async def put_vectors(self, space: str, centre: Vector, vectors: list[tuple[int, Vector]]) -> None:
+        whole = [(memory, space, array("f", vector).tobytes()) for memory, vector in vectors]
+        await self.db.many("INSERT INTO memory_vectors VALUES (?, ?, ?)", whole)
+        signs = [(space, memory, _signs(vector, centre)) for memory, vector in vectors]
+        await self.db.many("INSERT INTO memory_bits VALUES (?, ?, ?)", signs)
+
+    async def sift(self, space: str, centre: Vector, vector: Vector, limit: int) -> list[int] | None:
+        sql = """
+            SELECT memory FROM memory_bits WHERE space = ?
+            ORDER BY vec_distance_hamming(vec_bit(bits), vec_bit(?)) LIMIT ?
+        """
+        return [memory for (memory,) in await self.db.rows(sql, space, _signs(vector, centre), limit)]
+
+    def cosine(self, vector: Vector) -> tuple[str, object]:
+        return "1 - vec_distance_cosine(embedding, ?)", array("f", vector).tobytes()
+
+    async def drop(self, memory: int, space: str | None) -> None:
+        await self.db.rows("DELETE FROM memory_words WHERE rowid = ?", memory)
+        await self.db.rows("DELETE FROM memory_vectors WHERE memory = ?", memory)
+        await self.db.rows("DELETE FROM memory_bits WHERE space = ? AND memory = ?", space, memory)
+
+    async def drop_space(self, space: str) -> None:
+        sql = "DELETE FROM memory_vectors WHERE memory IN (SELECT memory FROM memory_bits WHERE space = ?)"
+        await self.db.rows(sql, space)
+        await self.db.rows("DELETE FROM memory_bits WHERE space = ?", space)
+
+    async def scrub(self) -> None:
+        """Deleted rows have been overwritten already."""
+        if not await self.db.empty_wal():
+            raise StoreError(
+                "The memory is deleted, but a busy reader keeps old copies in the store's write-ahead log. "
+                "Run `wardian store gc` when it has finished."
+            )
+
+
+def _signs(vector: Vector, centre: Vector) -> bytes:
+    digits = "".join(["1" if value > middle else "0" for value, middle in zip(vector, centre, strict=True)])
+    return int(digits, 2).to_bytes((len(digits) + 63) // 64 * 8)
+
+
+class PostgreSQL:
+    """GIN and pgvector."""
+
+    holds = "position(? IN {}) > 0"
+
+    def __init__(self, db: Database) -> None:
+        self.db = db
+
+    async def put_words(self, rows: list[tuple[int, str]]) -> None:
+        await self.db.many("INSERT INTO memory_words VALUES (?, CAST(? AS tsvector))", rows)
+
+    async def holders(self, term: str) -> set[int]:
+        sql = "SELECT array_agg(memory) FROM memory_words WHERE terms @@ CAST(? AS tsquery)"
+        return set((await self.db.rows(sql, term))[0][0] or ())
+
+    async def put_vectors(self, space: str, centre: Vector, vectors: list[tuple[int, Vector]]) -> None:
+        rows = [(memory, space, str(list(vector))) for memory, vector in vectors]
+        await self.db.many("INSERT INTO memory_vectors VALUES (?, ?, CAST(? AS vector))", rows)
+
+    async def sift(self, space: str, centre: Vector, vector: Vector, limit: int) -> list[int] | None:
+        return None
+
+    def cosine(self, vector: Vector) -> tuple[str, object]:
+        return "1 - (embedding <=> CAST(? AS vector))", str(list(vector))
+
+    async def drop(self, memory: int, space: str | None) -> None:
+        await self.db.rows("DELETE FROM memory_words WHERE memory = ?", memory)
+        await self.db.rows("DELETE FROM memory_vectors WHERE memory = ?", memory)
+
+    async def drop_space(self, space: str) -> None:
+        await self.db.rows("DELETE FROM memory_vectors WHERE space = ?", space)
+
+    async def scrub(self) -> None:
+        """A plain VACUUM would leave the bytes in the pages' free space."""
+        await self.db.rows("VACUUM FULL memories, memory_versions, memory_words, memory_vectors")
+
+
+Index = SQLite | PostgreSQL
+
+
+def index_of(db: Database) -> Index:
+    return SQLite(db) if db.dialect == "sqlite" else PostgreSQL(db)
