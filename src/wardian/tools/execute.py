@@ -27,7 +27,7 @@ async def begin(ctx: Context, modules: list[str], missing: bool) -> dict[str, An
         "seed": os.urandom(32).hex(),
         "timezone": local_timezone(),
         "engine": await ctx.gate.pool.version(ctx.state.limits.engine),
-        "modules": user_modules.closure(ctx.gate.home, modules),
+        "modules": await user_modules.sources(ctx, modules),
         "off": _switched_off(ctx) if missing else {},
     }
 
