@@ -341,3 +341,35 @@ def test_a_killed_run_repeats_no_append(base, cli, loopback, until):
     assert tree(base) == {f"f{number}": printed for number in range(1, 61)}
     cli("runs", "undo", run["run_id"])
     assert tree(base) == {}
+
+
+@pytest.mark.parametrize("with_folder", [False, True])
+def test_attached_files_can_be_read_but_not_changed_nor_their_neighbours_read(tmp_path, base, with_folder):
+    (outside := tmp_path.resolve() / ".elsewhere").mkdir()
+    (file := outside / "my data.csv").write_text("b\na\n")
+    (outside / "other").write_text("secret")
+    agent, model = agent_for(
+        f"sort '{file}'; wc -l < '/attached/my data.csv'; cat /attached/piped; ls /attached {outside}",
+        f"cp '{file}' copy && cat copy",
+        *(f"{change} '{file}'" for change in ("echo x >", "echo x >>", "rm", "sed -i s/a/x/", "mv copy")),
+        f"cat {outside}/other",
+        **({"base_dir": base} if with_folder else {}),
+    )
+    agent.run("Go.", attach=[file, ("piped", b"data\n")])
+    read, copied, *refused = map(json.loads, model.results)
+    assert read["stdout"].startswith("a\nb\n2\ndata\n"), read
+    assert [read["stdout"].count(name) for name in ("my data.csv", "piped", "other")] == [2, 1, 0]
+    assert copied["stdout"] == file.read_text() == "b\na\n"
+    assert [result for result in refused if not result["exitCode"]] == []
+    assert tree(base) == ({"copy": b"b\na\n"} if with_folder else {})
+
+
+def test_an_attached_file_has_its_short_name_only_if_that_is_unambiguous(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "x").write_text(name)
+    agent, model = agent_for("cat a/x b/x /attached/x")
+    agent.run("Go.", attach=["a/x", "b/x"])
+    result = json.loads(model.results[0])
+    assert (result["stdout"], result["exitCode"]) == ("ab", 1)

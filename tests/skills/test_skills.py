@@ -227,3 +227,19 @@ def test_every_sample_runs(base, monkeypatch):
     assert outputs["api-explorer"]["status"] == 200
     made = {"deck.pptx", "sales.pdf", "sales.xlsx", "report.docx", "totals.json", "logo.pdf"}
     assert made <= {path.name for path in base.iterdir()}
+
+
+def test_code_loads_a_skills_binary_files_and_nothing_beside_them(write, home):
+    folder = write("brand").parent
+    (folder / "logo.png").write_bytes(b"\x89PNG\0\xff")
+    (folder / ".env").write_text("secret")
+    (home / "private").write_text("secret")
+    (folder / "link").symlink_to(home / "private")
+    code = """import { readSkillFile } from "host:skills";
+        export default () => ["logo.png", ".env", "link", "../../private"].map((path) => {
+            try { return [...readSkillFile("brand", path)] } catch (error) { return error.message.slice(0, 13) }
+        })"""
+    model = ScriptedModel(use("skill", name="brand", path="logo.png"), call("execute_javascript", code=code), "ok")
+    Agent(model).run("Go.", skills=["brand"])
+    assert "readSkillFile" in model.results[0]
+    assert json.loads(model.results[1])["result"] == [[*b"\x89PNG\0\xff"], *["Access denied"] * 3]

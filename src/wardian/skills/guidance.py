@@ -40,12 +40,18 @@ def guides(skills: Iterable[Skill]) -> dict[str, str]:
 
 
 def _guide(skill: Skill) -> str:
+    files = () if skill.bundled else _resources(skill)
     lists = {
         "Avoid": skill.anti_patterns,
         "Connect these servers with manage_mcp": skill.requires_mcp,
-        "Its files, for the skill tool's `path`": () if skill.bundled else _resources(skill),
+        "Its files, for the skill tool's `path`": files,
     }
-    return "\n".join([skill.body, *(f"{title}: {'; '.join(found)}" for title, found in lists.items() if found)])
+    lines = [f"{title}: {'; '.join(found)}" for title, found in lists.items() if found]
+    return "\n".join([skill.body, *lines, *[for_code(skill)] * bool(files)])
+
+
+def for_code(skill: Skill) -> str:
+    return f'Code gets a file as a Uint8Array with readSkillFile("{skill.name}", path), from host:skills.'
 
 
 def _resources(skill: Skill) -> list[str]:

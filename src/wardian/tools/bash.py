@@ -18,6 +18,8 @@ import msgspec
 
 from wardian.core.failures import Failure
 from wardian.core.options import WRITES
+from wardian.core.places import in_workspace
+from wardian.gate import folders
 from wardian.gate.context import Abort, Context
 from wardian.gate.jail import Jail, explained, open_folder, status_of
 from wardian.gate.tool import Tool, builtin
@@ -25,6 +27,7 @@ from wardian.plugins import fs_read, fs_write
 from wardian.plugins.fetch import requests
 from wardian.plugins.fetch.response import Response
 from wardian.sandbox.shell import Listing, Outcome, Request, Setup, Status, Step
+from wardian.store.workspaces import Node
 from wardian.tools.execute import local_timezone
 
 
@@ -39,10 +42,29 @@ def _status(jail: Jail, path: str, found: os.stat_result) -> Status | None:
     return Status("file" if is_file else "folder", found.st_size, mode, found.st_mtime_ns, writable)
 
 
+def _stored(node: Node) -> Status:
+    return Status(
+        "folder" if node.is_folder else "file", node.size, 0o700 if node.is_folder else 0o600, node.modified * 10**6
+    )
+
+
+def _attached(ctx: Context, path: str) -> Status | None:
+    if piped := ctx.state.holdings.attached[path]:
+        return Status("file", piped.size, 0o400, ctx.state.run.started_at * 10**6 if ctx.state.run else 0, False)
+    with explained(path):
+        found = status_of(path)
+    is_file = found and stat.S_ISREG(found.st_mode)
+    return Status("file", found.st_size, 0o400, found.st_mtime_ns, False) if found and is_file else None
+
+
 @builtin("read", plugin="fs-read")
 async def look_at_path(ctx: Context, path: str) -> Status | None:
+    if path in ctx.state.holdings.attached:
+        return _attached(ctx, path)
     jail = fs_read.jail_of(ctx)
-    real = jail.resolve(path)
+    if in_workspace(real := await folders.resolve(ctx, jail.root, path)):
+        node = await folders.node(ctx, real)
+        return _stored(node) if node else None
     if real != os.path.join(jail.root, path):  # The link itself is wanted.
         real = os.path.join(jail.resolve(os.path.dirname(path)), os.path.basename(path))
     with explained(path):
@@ -66,6 +88,13 @@ def look_in_folder(ctx: Context, path: str) -> Listing:
                     if status := _status(jail, child, os.stat(name, dir_fd=folder, follow_symlinks=False)):
                         entries[name] = status
     return Listing(entries, len(entries) < len(names))
+
+
+@builtin("read", plugin="fs-read")
+async def look_in_workspace(ctx: Context, path: str) -> Listing:
+    with explained(path):
+        nodes, partial = await folders.children(ctx, await folders.resolve(ctx, fs_read.root_of(ctx), path))
+    return Listing({name: _stored(node) for name, node in nodes.items()}, partial)
 
 
 _QUESTIONS: dict[str, Tool[..., Any]] = {"look": look_at_path, "list": look_in_folder, "read": fs_read.read_file_binary}
@@ -96,7 +125,8 @@ def _setup(ctx: Context) -> Setup:
     plugins = ctx.state.holdings.plugins
     folder, writable = (plugins.get(name, {}).get("baseDir", "") for name in ("fs-read", "fs-write"))
     refusal = "Access denied: enable the fs-write plugin on this folder with manage_plugin"
-    return Setup(folder, "" if writable == folder else refusal, local_timezone(), "fetch" in plugins)
+    read_only, attached = "" if writable == folder else refusal, tuple(ctx.state.holdings.attached)
+    return Setup(folder, read_only, local_timezone(), "fetch" in plugins, attached, ctx.state.options.cwd)
 
 
 def _forget_reads(ctx: Context) -> None:
@@ -116,6 +146,8 @@ async def run_shell(ctx: Context, command: str) -> bytes:
     async def answer(question: str, subject: Any) -> Any:
         if question == "curl":
             return await _curl(inner, command, msgspec.convert(subject, Request))
+        if question == "list" and in_workspace(fs_read.config_of(ctx).base_dir):
+            return await inner.call(look_in_workspace, path=subject)
         return await inner.call(_QUESTIONS[question], path=subject)
 
     wall_ms = ctx.state.limits.wall_ms
@@ -163,7 +195,7 @@ async def _perform(ctx: Context, step: Step) -> None:
 @builtin("composite")
 async def execute_bash(ctx: Context, command: str) -> dict[str, Any]:
     """Run bash in the base folder, in a fresh sandboxed shell: coreutils, grep, rg, sed, awk, find, jq, yq, tar.
-    curl needs the fetch plugin. No python, node or git."""
+    curl needs the fetch plugin. Attached files are in /attached. No python, node or git."""
     _adopt_posts(ctx)
     outcome = msgspec.msgpack.decode(await ctx.call(run_shell, command=command), type=Outcome)
     stderr, exit_code = outcome.stderr, outcome.exit_code

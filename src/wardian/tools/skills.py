@@ -8,12 +8,13 @@ from typing import Annotated, Any, TypedDict
 
 from msgspec import Meta
 
-from wardian.core.failures import Failure, UsageError
+from wardian.core.failures import Failure
 from wardian.gate.context import Context
 from wardian.gate.files import Edit
-from wardian.gate.jail import Jail, explained
+from wardian.gate.jail import explained
 from wardian.gate.tool import builtin
 from wardian.gate.waits import iso
+from wardian.plugins import skill_files
 from wardian.skills import front_matter, guidance, library
 from wardian.tools import modules, user_modules
 
@@ -33,26 +34,27 @@ def _library(ctx: Context) -> library.Library:
 @builtin("read")
 async def skill(ctx: Context, name: str, path: str = "") -> str:
     """Load a skill's guidance, or its file at `path`."""
-    try:
-        found = _library(ctx).find(name)
-    except UsageError as error:
-        raise Failure(str(error)) from None
+    found = skill_files.skill_named(ctx, name)
     if path:
-        return library.text_of(Path(Jail(os.path.realpath(found.path.parent), ()).resolve(path)))
+        real = skill_files.locate(found, path)
+        try:
+            return library.text_of(Path(real))
+        except Failure as failure:
+            raise Failure(f"{failure} {guidance.for_code(found)}" if os.path.isfile(real) else str(failure)) from None
     return "\n\n".join(f"[{title}]\n{text}" for title, text in guidance.guides([found]).items())
 
 
-def _question(ctx: Context, name: str, text: str, module: Companion | None, overwrite: bool) -> dict[str, Any]:
+async def _question(ctx: Context, name: str, text: str, module: Companion | None, overwrite: bool) -> dict[str, Any]:
     known = _library(ctx)
     if (name in known.skills or known.file_of(name).exists()) and not overwrite:
         raise Failure(f"There is a skill {name} already. Choose another name, or pass overwrite: true.")
-    files = {known.file_of(name): text}
+    file = known.file_of(name)
+    files: list[tuple[str, str | None, str]] = [(str(file), library.text_of(file) if file.exists() else "", text)]
     if module:
-        files[modules.changeable(ctx, module["name"])[0]] = module["source"]
+        files.append((*await modules.replaceable(ctx, module["name"]), module["source"]))
     lines: list[str] = []
-    for path, new in files.items():
-        old = library.text_of(path) if path.exists() else ""
-        lines += unified_diff(old.splitlines(), new.splitlines(), str(path), str(path), lineterm="")
+    for path, old, new in files:
+        lines += unified_diff((old or "").splitlines(), new.splitlines(), path, path, lineterm="")
     return {
         "message": f"Save the skill {name}{' and its module' if module else ''}?",
         "tool": "generate_skill",

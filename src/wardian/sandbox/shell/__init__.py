@@ -6,12 +6,17 @@ from msgspec import Struct
 
 
 class Setup(Struct):
-    """`folder` is the real path of the base folder, or empty if there is none. `read_only` is the reason, if it is."""
+    """`folder` is the real path of the base folder, or empty if there is none. `read_only` is the reason, if it is.
+
+    `attached` are the absolute paths of the attached files, and `cwd` is the folder that the user was in.
+    """
 
     folder: str
     read_only: str
     timezone: str
     can_fetch: bool
+    attached: tuple[str, ...] = ()
+    cwd: str = ""
 
 
 class Status(Struct, array_like=True):

@@ -3,6 +3,7 @@
 import errno
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -57,6 +58,18 @@ def _join(folder: str, name: str) -> str:
     return f"{folder}/{name}" if folder else name
 
 
+def _places(setup: Setup) -> dict[str, str]:
+    """From each path that the shell has for an attached file to its real one. None may stand for two files."""
+    names = Counter(map(os.path.basename, setup.attached))
+    places = {f"/attached/{name}": real for real in setup.attached if names[name := os.path.basename(real)] == 1}
+    for real in setup.attached:
+        if not setup.folder and real.startswith(f"{setup.cwd}/"):
+            places.setdefault(HOME + real.removeprefix(setup.cwd), real)
+        if not (setup.folder and real.startswith((f"{setup.folder}/", f"{HOME}/"))):
+            places[real] = real
+    return places
+
+
 class Overlay:
     """Public methods take the shell's absolute paths, and private ones take paths relative to the base folder.
 
@@ -76,6 +89,8 @@ class Overlay:
         unambiguous = setup.folder.count("/") > 1 and not setup.folder.startswith(f"{HOME}/")
         self._aliases = [f"{setup.folder}/", f"{HOME}/"] if unambiguous else [f"{HOME}/"]
         self._implied: _Node | None = None
+        self._places = _places(setup)
+        self._attached: dict[str, _Node | None] = {}
 
     def steps(self) -> list[Step]:
         if self._implied and self._implied.fresh and not any(self._implied.children.values()):
@@ -123,13 +138,17 @@ class Overlay:
         return self._originals[node.origin] + node.added if node.added else self._originals[node.origin]
 
     def entries(self, path: bytes) -> dict[str, Status]:
-        return {name: child.status for name, child in self._list(self._get(path))}
+        found, folder = dict(self._list(self._get(path))), os.path.normpath(path.decode())
+        for place in self._places:
+            if os.path.dirname(place) == folder and (node := self._attachment(place)):
+                found[os.path.basename(place)] = node
+        return {name: child.status for name, child in found.items()}
 
     def write(self, path: bytes, data: bytes) -> None:
-        self._put(self._relative(path), data, "write")
+        self._put(self._changeable(path), data, "write")
 
     def append(self, path: bytes, data: bytes) -> None:
-        self._put(self._relative(path), data, "append")
+        self._put(self._changeable(path), data, "append")
 
     def copy(self, path: bytes, to: bytes) -> None:
         self.write(to, self.read(path))
@@ -152,14 +171,14 @@ class Overlay:
         self._create(self._relative(path), "folder")
 
     def remove(self, path: bytes, recursive: bool) -> None:
-        relative, node = self._relative(path), self._get(path)
+        relative, node = self._changeable(path), self._get(path)
         if not recursive and node.status.kind == "folder" and self._list(node):
             raise _error(errno.ENOTEMPTY)
         for below, _ in self._removable(relative)[::-1]:
             self._delete(below)
 
     def rename(self, path: bytes, to: bytes) -> None:
-        source, target = self._relative(path), self._relative(to)
+        source, target = self._changeable(path), self._changeable(to)
         node, replaced = self._get(path), self._find(target)
         if source == target:
             return
@@ -190,14 +209,27 @@ class Overlay:
         alias = next((alias for alias in self._aliases if text.startswith(alias)), "")
         return text.removeprefix(alias).strip("/")
 
+    def _changeable(self, path: bytes) -> str:
+        if os.path.normpath(path.decode()) in self._places:
+            raise _error(errno.EACCES, "Access denied: an attached file can only be read")
+        return self._relative(path)
+
+    def _attachment(self, place: str) -> _Node | None:
+        if (real := self._places[place]) not in self._attached:
+            status = self._ask("look", real)
+            self._attached[real] = status and _Node(msgspec.convert(status, Status), real)
+        return self._attached[real]
+
     def _get(self, path: bytes) -> _Node:
-        relative = self._relative(path)
+        relative, place = self._relative(path), os.path.normpath(path.decode())
         if relative in _DEVICES:
             return _new("file")
-        if node := self._find(relative):
-            return node
-        text = f"{path.decode().rstrip('/')}/"
-        if text == "/tmp/" or any(alias.startswith(text) for alias in self._aliases):
+        text = f"{place.rstrip('/')}/"
+        on_the_way = any(each.startswith(text) for each in self._places)
+        with suppress(*[OSError] * on_the_way):  # An attached file may lie in a hidden folder.
+            if node := self._attachment(place) if place in self._places else self._find(relative):
+                return node
+        if on_the_way or text == "/tmp/" or any(alias.startswith(text) for alias in self._aliases):
             return _new("folder")
         raise _error(errno.ENOENT)
 
