@@ -9,6 +9,7 @@ import asyncio
 import os
 import re
 from collections import Counter
+from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
@@ -23,11 +24,11 @@ from wardian.core.events import CallFinished
 from wardian.runtime.replay import replay
 from wardian.runtime.resources import Resources
 from wardian.runtime.runs import Runs
+from wardian.store import sqlite
 from wardian.store.store import Store
 from wardian.store.upkeep import verify
 from wardian.testing import ScriptedModel
 
-FULL = 2
 OLDEST, NEWEST = itemgetter(0), itemgetter(-1)
 _DRAWN = re.compile(rb"<[-0-9a-f. ]+>")
 
@@ -80,8 +81,14 @@ class World:
             def execute(self, sql, *values):
                 cursor = super().execute(sql, *values)
                 if world.watching and sql == "COMMIT":
-                    world.committed(self.serialize("main"), super().execute("PRAGMA synchronous").get >= FULL)
+                    world.committed(self.serialize("main"))
                 return cursor
+
+        def soon(_, work):
+            """On the loop's next turn and not in a thread, so that a seed always gives the same moments."""
+            done = Future()
+            asyncio.get_running_loop().call_soon(lambda: done.set_result(work()))
+            return done
 
         def watched(function):
             def call(*args, **kwargs):
@@ -98,6 +105,8 @@ class World:
             return world.mark()
 
         monkeypatch.setattr(apsw, "Connection", Watched)
+        monkeypatch.setattr(sqlite, "_submit", soon)
+        monkeypatch.setattr(sqlite, "sync_data", world.synced)
         monkeypatch.setattr(os, "fsync", watched(sync))
         for name in "rename", "mkdir", "unlink", "rmdir":
             monkeypatch.setattr(os, name, watched(getattr(os, name)))
@@ -107,7 +116,7 @@ class World:
         self.store.write_bytes(moment.commits[-1])
         self.folder.restore(moment.disk)
         self.start, self.commits, self.ledger = moment, moment.commits, moment.ledger
-        self.moments, self.flying, self.landed = [], set(), set()
+        self.moments, self.flying, self.landed, self.last_commit = [], set(), set(), {}
 
     def mark(self):
         if not self.watching:
@@ -120,10 +129,18 @@ class World:
         for _ in self.folder.catch_up() if self.watching else ():
             self.mark()
 
-    def committed(self, image, synced):
+    def committed(self, image):
         self.look()
-        if image != self.commits[-1]:  # SQLite syncs nothing for a commit that changes nothing.
-            self.commits = (image,) if synced else (*self.commits, image)
+        if image != self.commits[-1]:
+            self.commits = (*self.commits, image)
+            self.last_commit[asyncio.current_task()] = len(self.moments)
+            self.mark()
+
+    def synced(self, fd):
+        assert os.path.samestat(os.fstat(fd), os.stat(f"{self.store}-wal"))
+        if self.watching and len(self.commits) > 1:
+            self.look()
+            self.commits = self.commits[-1:]
             self.landed.clear()
             self.mark()
 
@@ -133,8 +150,8 @@ class World:
 
     async def send(self, what, key=None):
         self.flying.add(what)
-        if self.watching and self.moments:  # The commit that came just before holds its intent.
-            self.moments[-1] = replace(self.moments[-1], in_flight=self.moments[-1].in_flight | {what})
+        since = self.last_commit.get(asyncio.current_task(), len(self.moments))  # That commit holds its intent.
+        self.moments[since:] = [replace(each, in_flight=each.in_flight | {what}) for each in self.moments[since:]]
         await asyncio.sleep(0)
         if key is None or (what, key) not in self.ledger:
             self.ledger += ((what, key),)

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from wardian.gate import files
 from wardian.gate.attempts import Attempts
-from wardian.store.database import Database
 from wardian.store.log import Log
+from wardian.store.sqlite import Sqlite
 
 NAMED = {
     "files": [
@@ -98,8 +98,9 @@ def test_the_checks_fail_if_intents_are_not_synced(simulation, monkeypatch):
 
 
 def test_the_checks_fail_if_the_store_is_never_synced(simulation, monkeypatch):
-    transaction = Database.transaction
-    monkeypatch.setattr(Database, "transaction", lambda self, sync=False: transaction(self))
+    async def sync(self): ...
+
+    monkeypatch.setattr(Sqlite, "sync", sync)
     with pytest.raises(Broken, match="run not durable"):
         simulation.check(SMALL, Random(0), afterwards=0)
 

@@ -8,7 +8,7 @@ import apsw
 import pytest
 
 from wardian import StoreError
-from wardian.store import database
+from wardian.store import sqlite
 from wardian.store.store import Store
 
 APPENDS = """
@@ -83,7 +83,7 @@ async def test_a_locked_store_is_named_and_works_again_once_it_is_free(path, els
         with closing(Store(path)) as store:
             return await store.leases.acquire("s", "me")
 
-    monkeypatch.setattr(database, "BUSY_SECONDS", 0.05)
+    monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.05)
     Store(path).close()
     holder = elsewhere(f"import sqlite3\n(c := sqlite3.connect('{path}')).executescript('{lock}')\ninput('held\\n')")
     before = contents(path)

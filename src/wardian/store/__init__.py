@@ -1,1 +1,1 @@
-"""The log, journals, blobs, leases and mail, on SQLite."""
+"""The log, journals, blobs, leases and mail, on SQLite or PostgreSQL."""

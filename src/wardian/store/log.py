@@ -1,8 +1,12 @@
 """A session's log, as its owner writes it.
 
 What is appended changes the state at once, and reaches the store, all or nothing, at the next `commit`.
+Any task may append and commit at any time. A commit that is cancelled is either done, or left for the next one.
 """
 
+import asyncio
+import math
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from hashlib import sha256
@@ -19,7 +23,9 @@ from wardian.core.journal import Entry
 from wardian.core.options import WRITES
 from wardian.core.result import result_of
 from wardian.core.state import State, call_of
+from wardian.store.blobs import Staged
 from wardian.store.leases import Fenced
+from wardian.store.mailbox import Letter
 from wardian.store.store import RunInfo, Store, now_ms
 
 INLINE_BYTES = 4096
@@ -48,6 +54,10 @@ class Batch(msgspec.Struct):
     notices: dict[str, bytes] = {}
     steps: list[Callable[[], Awaitable[None]]] = []
     size: int = 0
+    checkpoint: bytes = b""
+
+    def __bool__(self) -> bool:
+        return bool(self.events or self.entries or self.blobs or self.settled or self.notices or self.steps)
 
 
 def project(session: str, state: State, seq: int, event: ev.Event) -> tuple[Any, ...] | None:
@@ -76,9 +86,14 @@ class Log:
         self.state = state
         self.listener: Callable[[ev.Event], None] | None = None
         self._token = token
-        self._head = head
+        self._head = self._seq = head
         self._checkpoint = checkpoint
         self._batch = Batch()
+        self._sealed: Batch | None = None
+        self._settled: set[int] = set()
+        self._writing = asyncio.Lock()
+        self._commits, self._synced = 0, -1  # The last owner may have died before it synced.
+        self._safe_until = math.inf
         self._broken: Exception | None = None
 
     def append(self, event: ev.Event, at: int | None = None) -> None:
@@ -88,7 +103,7 @@ class Log:
         if self.listener:
             self.listener(event)
         apply(state, event, at)
-        seq = self._head + len(batch.events) + 1
+        seq = self._seq = self._seq + 1
         run = state.run.id if state.run and (not state.run.end or state.run.end is event) else ""
         stored = (self.put(body).hash, None) if len(body) > INLINE_BYTES else (None, body)
         batch.events.append((self.session, seq, at, run, ev.event_version(), crc32(body), *stored))
@@ -116,8 +131,10 @@ class Log:
         return ev.Blob(digest, len(data))
 
     async def get(self, digest: str) -> bytes:
-        data = self._batch.blobs.get(digest)
-        return await self.store.blob(self.state.user, digest) if data is None else data
+        for batch in self._batch, self._sealed:
+            if batch and digest in batch.blobs:
+                return batch.blobs[digest]
+        return await self.store.blob(self.state.user, digest)
 
     def include(self, step: Callable[[], Awaitable[None]]) -> None:
         """Run `step` inside the next commit's transaction, after its blobs are stored and only if it is not fenced."""
@@ -127,13 +144,18 @@ class Log:
         """Note that a run has come without its journal."""
         self._batch.expired.append((run, self.session))
 
+    async def inbox(self) -> list[Letter]:
+        """The letters that wait. One that has been settled here is still queued in the store until the commit."""
+        return [letter for letter in await self.store.mail.queued(self.session, "in") if letter.n not in self._settled]
+
     def settle(self, letter: int, refusal: str | None = None) -> None:
+        self._settled.add(letter)
         self._batch.settled[letter] = refusal
 
     def notify(self) -> None:
         """Put how the run stands into the outbox."""
         assert self.state.run
-        key = f"{self.session}:{self._head + len(self._batch.events)}"
+        key = f"{self.session}:{self._seq}"
         self._batch.notices[key] = _json.encode(result_of(self.session, self.state.run))
 
     @property
@@ -141,32 +163,69 @@ class Log:
         return self._batch.size > _BACKLOG_BYTES
 
     async def commit(self, *, sync: bool = False) -> None:
-        batch, self._batch = self._batch, Batch()
-        if self._broken:  # The state is ahead of the store, so nothing that follows from it may be written.
-            raise self._broken
-        if batch.events or batch.entries or batch.blobs or batch.settled or batch.notices or batch.steps:
+        """When it returns, all that came before the call is stored.
+
+        With `sync` it also survives a power cut, and the session is still ours: an effect may begin.
+        """
+        db = self.store.db
+        if self._batch or self._sealed is not None or self._broken:
+            await db.uninterrupted(self._flush())
+        if sync and self._synced < (commits := self._commits):
             try:
-                async with self.store.db.transaction(sync=sync):
-                    await self._write(batch)
+                await db.sync()
             except StoreError as error:
                 self._broken = error
                 raise
+            self._synced = max(self._synced, commits)
+        while sync and time.time() > self._safe_until:  # This process has stalled since it passed the fence.
+            await db.uninterrupted(self._flush(always=True))
 
-    async def _write(self, batch: Batch) -> None:
+    async def _flush(self, always: bool = False) -> None:
+        async with self._writing:
+            if self._broken:  # The state is ahead of the store, so nothing that follows from it may be written.
+                raise self._broken
+            if self._sealed is not None:
+                await self._store(self._sealed)
+            if self._batch or always:
+                self._sealed, self._batch = self._batch, Batch()
+                # A checkpoint costs as much as the live conversation, so it is worth it only once the fold costs more.
+                if self._seq - self._checkpoint >= max(CHECKPOINT_EVENTS, 2 * len(self.state.messages)):
+                    self._sealed.checkpoint, self._checkpoint = _json.encode(self.state), self._seq
+                await self._store(self._sealed)
+
+    async def _store(self, batch: Batch) -> None:
+        store, begun = self.store, False
+        try:
+            staged = await store.blobs.stage(self.state.user, batch.blobs)
+            safe_until = await store.leases.owners.assure()
+            async with store.db.transaction():
+                begun = True
+                await self._write(batch, staged)
+        except Exception as error:
+            self._broken = error
+            raise
+        except asyncio.CancelledError:
+            if begun:  # The event loop is ending, and nobody knows whether it went through.
+                self._broken = StoreError(f"A commit was cut off. `wardian --resume {self.session}` carries on.")
+            raise
+        self._head += len(batch.events)
+        self._commits += 1
+        self._sealed, self._safe_until = None, safe_until
+
+    async def _write(self, batch: Batch, staged: Staged) -> None:
         db, session, user = self.store.db, self.session, self.state.user
         head = self._head + len(batch.events)
-        sql = "UPDATE sessions SET head = ? WHERE id = ? AND head = ? AND token = ? RETURNING head"
-        if not await db.rows(sql, head, session, self._head, self._token):
-            raise Fenced(f"Another process has taken over session {session}. `wardian --resume {session}` follows it.")
+        fenced = Fenced(f"Another process has taken over session {session}. `wardian --resume {session}` follows it.")
+        sql = "UPDATE sessions SET head = ? WHERE id = ? AND head = ? AND token = ? AND owner = ?"
+        await db.require(sql, head, session, self._head, self._token, self.store.leases.me, otherwise=fenced)
         if batch.blobs:
-            blobs = [(user, digest, data) for digest, data in batch.blobs.items()]
-            await db.many("INSERT INTO blobs VALUES (?, ?, ?) ON CONFLICT DO NOTHING", blobs)
+            await self.store.blobs.save(staged)
             refs = [(session, *ref, user) for ref in batch.refs]
             await db.many("INSERT INTO blob_refs VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", refs)
         await db.many("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", batch.events)
         await db.many(
             "INSERT INTO journal (session, call, address, writes, crc, body) VALUES (?, ?, ?, ?, ?, ?)"
-            " ON CONFLICT DO UPDATE SET crc = excluded.crc, body = excluded.body",
+            " ON CONFLICT (session, call, address) DO UPDATE SET crc = excluded.crc, body = excluded.body",
             batch.entries,
         )
         await save_runs(self.store, batch.runs)
@@ -177,15 +236,11 @@ class Log:
             await self.store.mail.post(session, "out", notice, key)
         for step in batch.steps:
             await step()
-        self._head = head
-        # A checkpoint costs as much as the live conversation, so it is worth writing only once the fold costs more.
-        if head - self._checkpoint >= max(CHECKPOINT_EVENTS, 2 * len(self.state.messages)):
-            body = _json.encode(self.state)
-            await db.rows("DELETE FROM checkpoints WHERE session = ?", session)
-            await db.rows(
-                "INSERT INTO checkpoints VALUES (?, ?, ?, ?, ?)", session, head, FOLD_VERSION, crc32(body, head), body
-            )
-            self._checkpoint = head
+        if body := batch.checkpoint:
+            await db.many("DELETE FROM checkpoints WHERE session = ?", [(session,)])
+            row = session, head, FOLD_VERSION, crc32(body, head), body
+            await db.many("INSERT INTO checkpoints VALUES (?, ?, ?, ?, ?)", [row])
+        db.announce(f"log:{session}", *(("runs", f"runs:{user}") if batch.runs else ()))
 
 
 @asynccontextmanager
@@ -196,10 +251,11 @@ async def own(store: Store, session: str, user: str) -> AsyncIterator[Log | None
         yield None
         return
     try:
-        state, head, checkpoint = await store.fold(session)
-        if [(head,)] != await store.db.rows("SELECT head FROM sessions WHERE id = ?", session):
+        ((last,),) = await store.db.rows("SELECT coalesce(max(head), 0) FROM sessions WHERE id = ?", session)
+        state, head, checkpoint = await store.fold(session) if last else (State(), 0, 0)
+        if head < last:
             raise store.damaged(f"session {session} has lost its last events")
         yield Log(store, session, token, state, head, checkpoint)
     finally:
-        with suppress(StoreError):  # This process can still take the session again, and so can others once it ends.
+        with suppress(StoreError):  # It is tried again in the background.
             await store.leases.release(session, token)

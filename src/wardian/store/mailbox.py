@@ -1,14 +1,14 @@
 """Each session's inbox of commands and outbox of notices.
 
 A letter is `queued`, then `done` or `dead`. One with a key is posted once, however often it is sent. A dead letter
-is kept with the reason, and holds up none behind it.
+is kept with the reason, and holds up none behind it. One that is `kept` has no sender, and outlives every process.
 """
 
 from typing import Literal
 
 from msgspec import Struct
 
-from wardian.store.database import Database
+from wardian.store.database import Database, indexable
 from wardian.store.leases import Leases
 
 Box = Literal["in", "out"]
@@ -33,16 +33,19 @@ class Mailbox:
         self._db = db
         self._leases = leases
 
-    async def post(self, session: str, box: Box, body: bytes, key: str | None = None) -> int:
+    async def post(self, session: str, box: Box, body: bytes, key: str | None = None, *, kept: bool = False) -> int:
         """The letter's number: that of the earlier one, if the key has been used and that letter is not dead."""
-        await self._db.rows(
-            "DELETE FROM mail WHERE session = ? AND box = ? AND key = ? AND state = 'dead'", session, box, key
-        )
+        db, key = self._db, key and indexable(key)
+        await self._leases.owners.assure()
+        if key:
+            sql = "DELETE FROM mail WHERE session = ? AND box = ? AND key = ? AND state = 'dead'"
+            await db.many(sql, [(session, box, key)])
         sql = """
             INSERT INTO mail (session, box, key, sender, body) VALUES (?, ?, ?, ?, ?)
-            ON CONFLICT DO UPDATE SET key = excluded.key RETURNING n
+            ON CONFLICT (session, box, key) DO UPDATE SET key = excluded.key RETURNING n
         """
-        ((number,),) = await self._db.rows(sql, session, box, key, self._leases.me, body)
+        ((number,),) = await db.rows(sql, session, box, key, "" if kept else self._leases.me, body)
+        db.announce("mail", f"mail:{session}")
         return int(number)
 
     async def letters(self, where: str, *values: object) -> list[Letter]:
@@ -53,9 +56,10 @@ class Mailbox:
 
     async def settle(self, number: int, refusal: str | None) -> None:
         if refusal:
-            await self._db.rows("UPDATE mail SET state = 'dead', note = ? WHERE n = ?", refusal, number)
-        elif not await self._db.rows("DELETE FROM mail WHERE n = ? AND key IS NULL RETURNING n", number):
-            await self._db.rows("UPDATE mail SET state = 'done' WHERE n = ?", number)
+            await self._db.many("UPDATE mail SET state = 'dead', note = ? WHERE n = ?", [(refusal, number)])
+        else:
+            await self._db.many("DELETE FROM mail WHERE n = ? AND key IS NULL", [(number,)])
+            await self._db.many("UPDATE mail SET state = 'done' WHERE n = ?", [(number,)])
 
     async def count_attempt(self, number: int) -> None:
         await self._db.rows("UPDATE mail SET attempts = attempts + 1 WHERE n = ?", number)

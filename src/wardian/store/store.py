@@ -3,8 +3,6 @@
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from hashlib import sha256
-from pathlib import Path
 from zlib import crc32
 
 import msgspec
@@ -26,11 +24,17 @@ from wardian.core.fsm import IllegalEvent
 from wardian.core.journal import Entry
 from wardian.core.result import Result
 from wardian.core.state import State, call_of
+from wardian.store.blobs import Blobs
+from wardian.store.database import Damaged as Damaged
 from wardian.store.database import Database
 from wardian.store.leases import Leases
+from wardian.store.location import Location, Url
 from wardian.store.mailbox import Mailbox
+from wardian.store.owners import Heartbeats, LockFiles
+from wardian.store.sqlite import Sqlite
 
 PAGE = 1000
+LEASE_SECONDS = 15.0
 END = 2**62
 _LATE = f'{{"type":"{LateOutcome.__struct_config__.tag}"'.encode()
 _entries = msgspec.msgpack.Decoder(Entry)
@@ -74,18 +78,29 @@ def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
+def _open(location: Location, lease: float) -> tuple[Database, LockFiles | Heartbeats]:
+    if not isinstance(location, Url):
+        return (file := Sqlite(location)), LockFiles(file)
+    try:
+        from wardian.store.postgres import Postgres
+    except ImportError:
+        raise UsageError("A store in PostgreSQL needs more packages: pip install '.[postgres]'") from None
+    return (server := Postgres(location, lease)), Heartbeats(server)
+
+
 class Store:
-    def __init__(self, path: Path) -> None:
-        self.db = Database(path)
-        self.leases = Leases(self.db)
+    """Topics to `watch`: `log:SESSION` (a commit, or its owner let go), `mail:SESSION`, `mail`, `runs:USER`, `runs`."""
+
+    def __init__(self, location: Location, bucket: str | None = None, lease: float = LEASE_SECONDS) -> None:
+        self.db, owners = _open(location, lease)
+        self.leases = Leases(self.db, owners)
         self.mail = Mailbox(self.db, self.leases)
+        self.blobs = Blobs(self.db, self.leases, bucket)
+        self.blob, self.watch, self.damaged = self.blobs.read, self.db.watch, self.db.damaged
 
     def close(self) -> None:
         self.leases.close()
         self.db.close()
-
-    def damaged(self, what: str) -> StoreError:
-        return StoreError(f"The store {self.db.path} is damaged: {what}. Run `wardian store verify`.")
 
     async def runs(
         self, where: str, *values: object, limit: int = END, after: tuple[int, int] | None = None
@@ -113,27 +128,30 @@ class Store:
         return found[0]
 
     async def result(self, run: str) -> Result:
-        ((body,),) = await self.db.rows("SELECT result FROM runs WHERE id = ?", run)
+        sql = "SELECT result, status, (SELECT owner FROM sessions WHERE id = session) FROM runs WHERE id = ?"
+        ((body, status, owner),) = await self.db.rows(sql, run)
+        if owner and status != "running":  # Its owner has committed that, and may not have synced it yet.
+            await self.db.sync()
         return msgspec.json.decode(body, type=Result)
-
-    async def blob(self, user: str, digest: str) -> bytes:
-        for (data,) in await self.db.rows("SELECT data FROM blobs WHERE user_id = ? AND hash = ?", user, digest):
-            if isinstance(data, bytes) and sha256(data).hexdigest() == digest:
-                return data
-        raise self.damaged(f"blob {digest} is missing or altered")
 
     async def events(self, session: str, after: int = 0, before: int = END) -> AsyncIterator[Stored]:
         sql = """
-            SELECT seq, at, run, version, crc, coalesce(body, (
+            SELECT seq, at, run, version, crc, blob, coalesce(body, (
                 SELECT data FROM blobs JOIN sessions USING (user_id) WHERE id = session AND hash = blob
             ))
             FROM events WHERE session = ? AND seq > ? AND seq < ? ORDER BY seq LIMIT ?
         """
-        while rows := await self.db.rows(sql, session, after, before, PAGE):
-            for seq, at, run, version, crc, body in rows:
+        more = True
+        while more:
+            rows = await self.db.rows(sql, session, after, before, PAGE)
+            more = len(rows) == PAGE
+            for seq, at, run, version, crc, blob, body in rows:
                 after += 1
                 if version > event_version():
                     raise StoreError(f"Session {session} was written by a newer Wardian. Upgrade Wardian.")
+                if body is None and blob:
+                    for (user,) in await self.db.rows("SELECT user_id FROM sessions WHERE id = ?", session):
+                        body = await self.blob(user, blob)
                 if seq != after or not isinstance(body, bytes) or crc32(body) != crc:
                     raise self.damaged(f"event {after} of session {session} is missing or altered")
                 yield Stored(seq, at, run, decode_event(body, version))

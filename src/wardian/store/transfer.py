@@ -56,7 +56,9 @@ async def export_session(store: Store, user: str, session: str, file: BinaryIO) 
 
     async with store.db.snapshot():
         write(
-            Header(session, event_version(), [run.id for run in await store.runs("session = ? AND expired", session)])
+            Header(
+                session, event_version(), [run.id for run in await store.runs("session = ? AND expired = 1", session)]
+            )
         )
         async for stored in store.events(session):
             write(EventLine(stored.at, Raw(msgspec.json.encode(stored.event))))

@@ -1,5 +1,7 @@
 """Expiry, deletion and checking."""
 
+from contextlib import suppress
+
 from msgspec import Struct
 
 from wardian.core.failures import StoreError, UsageError
@@ -7,15 +9,16 @@ from wardian.core.fold import apply
 from wardian.core.fsm import IllegalEvent
 from wardian.core.state import State
 from wardian.store.log import own, project, save_runs
-from wardian.store.store import END, Store, now_ms
+from wardian.store.store import END, Damaged, Store, now_ms
 
 DAY_MS = 86_400_000
 SPARED_MS = 3_600_000
+EXPIRED_AT_ONCE = 100
 _FINISHED = "status IN ('completed', 'failed', 'cancelled')"
 _EXPIRABLE = f"""
-    NOT expired AND {_FINISHED} AND session NOT IN (SELECT session FROM runs WHERE kind = 'undo' AND NOT {_FINISHED})
+    expired = 0 AND {_FINISHED} AND session NOT IN (SELECT session FROM runs WHERE kind = 'undo' AND NOT {_FINISHED})
 """
-_UNREFERENCED = "NOT EXISTS (SELECT 1 FROM blob_refs r WHERE r.user_id = blobs.user_id AND r.hash = blobs.hash)"
+_SESSION_TABLES = "events", "journal", "blob_refs", "mail", "runs", "checkpoints"
 
 
 class Retention(Struct, frozen=True):
@@ -28,54 +31,70 @@ class Retention(Struct, frozen=True):
 async def collect(store: Store, keep: Retention) -> int:
     """Returns how many runs expired. The size cap spares the last hour, so that a large run can still be undone."""
     db, now = store.db, now_ms()
-    expired = total = 0
-    async with db.transaction(sync=True):
-        for run in await store.runs(_EXPIRABLE):
-            total += run.journal_bytes
-            age = now - run.updated
-            if age >= keep.days * DAY_MS or (total > keep.mb * 2**20 and age > SPARED_MS):
-                expired += 1
-                sql = "DELETE FROM journal WHERE session = ? AND call BETWEEN ? AND ?"
-                await db.rows(sql, run.session, run.first_call, run.last_call)
-                await db.rows("DELETE FROM blob_refs WHERE session = ? AND expires_with = ?", run.session, run.id)
-                await db.rows("UPDATE runs SET expired = 1 WHERE id = ?", run.id)
-        await _sweep(store)
-        store.leases.forget_the_dead()
-        await db.rows("INSERT INTO chores VALUES ('collect', ?) ON CONFLICT DO UPDATE SET done_at = ?", now, now)
+    await _claim_chore(store, END)
+    sql = f"SELECT id, session, first_call, last_call, updated, journal_bytes FROM runs WHERE {_EXPIRABLE}"
+    due, total = [], 0
+    for *run, updated, size in await db.rows(f"{sql} ORDER BY started DESC, n DESC"):
+        total += size
+        if now - updated >= keep.days * DAY_MS or (total > keep.mb * 2**20 and now - updated > SPARED_MS):
+            due.append(run)
+    for start in range(0, len(due), EXPIRED_AT_ONCE):
+        async with db.transaction(sync=True):
+            for run, session, first, last in due[start : start + EXPIRED_AT_ONCE]:
+                if await db.rows(f"UPDATE runs SET expired = 1 WHERE id = ? AND {_EXPIRABLE} RETURNING id", run):
+                    await db.many(
+                        "DELETE FROM journal WHERE session = ? AND call BETWEEN ? AND ?", [(session, first, last)]
+                    )
+                    await db.many("DELETE FROM blob_refs WHERE session = ? AND expires_with = ?", [(session, run)])
+    await _forget_the_dead(store)
+    await store.blobs.sweep()
     await db.shrink()
-    return expired
+    return len(due)
 
 
-async def _sweep(store: Store) -> None:
-    """Drop the blobs that nothing names, and what killed processes left: claims, and requests that began no session."""
+async def _forget_the_dead(store: Store) -> None:
+    """Drop what killed processes left: claims, and requests that began no session."""
     db = store.db
-    await db.rows(f"DELETE FROM blobs WHERE {_UNREFERENCED}")
-    unbegun = "session NOT IN (SELECT id FROM sessions WHERE head > 0)"
+    unbegun = "sender != '' AND NOT EXISTS (SELECT 1 FROM sessions WHERE id = session AND head > 0)"
     for (owner,) in await db.rows(f"SELECT owner FROM claims UNION SELECT sender FROM mail WHERE {unbegun}"):
-        if not store.leases.alive(owner):
+        if not await store.leases.is_alive(owner):
             await db.rows("DELETE FROM claims WHERE owner = ?", owner)
             await db.rows(f"DELETE FROM mail WHERE sender = ? AND {unbegun}", owner)
+    await store.leases.owners.forget_the_dead()
+
+
+async def _claim_chore(store: Store, unless_after: int) -> bool:
+    sql = """
+        INSERT INTO chores VALUES ('collect', ?)
+        ON CONFLICT (name) DO UPDATE SET done_at = excluded.done_at WHERE chores.done_at <= ? RETURNING name
+    """
+    return bool(await store.db.rows(sql, now_ms(), unless_after))
 
 
 async def collect_daily(store: Store, keep: Retention) -> None:
-    if not await store.db.rows("SELECT 1 FROM chores WHERE name = 'collect' AND done_at > ?", now_ms() - DAY_MS):
-        await collect(store, keep)
+    yesterday = now_ms() - DAY_MS
+    done = await store.db.rows("SELECT 1 FROM chores WHERE name = 'collect' AND done_at > ?", yesterday)
+    if not done and await _claim_chore(store, yesterday):
+        with suppress(StoreError):  # A bucket that is down must not stop a run. `wardian store gc` says what is wrong.
+            await collect(store, keep)
 
 
 async def delete_session(store: Store, user: str, session: str) -> None:
-    """Overwrites the session's bytes too, except those of blobs that another session also holds."""
+    """SQLite overwrites the session's bytes too, except those of blobs that another session also holds."""
     db = store.db
     token = await store.leases.acquire(session, user)
     if token is None:
         raise UsageError(f"Session {session} is in use. Cancel its run first.")
     try:
         async with db.transaction(sync=True):
-            for table in "events", "journal", "blob_refs", "mail", "runs", "checkpoints":
-                await db.rows(f"DELETE FROM {table} WHERE session = ?", session)
             await db.rows("DELETE FROM sessions WHERE id = ?", session)
-            await _sweep(store)
+            for table in _SESSION_TABLES:
+                await db.rows(f"DELETE FROM {table} WHERE session = ?", session)
+            db.announce("runs", f"runs:{user}")
     finally:
         await store.leases.release(session, token)
+    await _forget_the_dead(store)
+    await store.blobs.sweep(user)
     await db.shrink()
     if not await db.empty_wal():
         raise StoreError(
@@ -87,11 +106,11 @@ async def delete_session(store: Store, user: str, session: str) -> None:
 async def verify(store: Store) -> list[str]:
     """What is wrong with the store. It changes nothing."""
     db = store.db
-    problems: list[str] = [line for (line,) in await db.rows("PRAGMA integrity_check") if line != "ok"]
+    problems = await db.faults()
     for user, digest in await db.rows("SELECT DISTINCT user_id, hash FROM blob_refs"):
         try:
             await store.blob(user, digest)
-        except StoreError:
+        except Damaged:
             if await db.rows("SELECT 1 FROM blob_refs WHERE user_id = ? AND hash = ?", user, digest):  # Not expired.
                 problems.append(f"blob {digest} is missing or altered")
     for (session,) in await db.rows("SELECT id FROM sessions"):
@@ -134,7 +153,7 @@ async def rebuild(store: Store) -> None:
             if log:
                 rows = (await _refold(store, session))[2]
                 async with db.transaction(sync=True):
-                    expired = await db.rows("SELECT id FROM runs WHERE session = ? AND expired", session)
+                    expired = await db.rows("SELECT id FROM runs WHERE session = ? AND expired = 1", session)
                     await db.rows("DELETE FROM runs WHERE session = ?", session)
                     await save_runs(store, rows)
                     await db.many("UPDATE runs SET expired = 1 WHERE id = ?", expired)

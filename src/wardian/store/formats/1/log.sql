@@ -12,7 +12,9 @@ CREATE TABLE journal (
     writes INTEGER NOT NULL, crc INTEGER NOT NULL, body BLOB NOT NULL,
     UNIQUE (session, call, address)
 );
-CREATE TABLE blobs (user_id TEXT NOT NULL, hash TEXT NOT NULL, data BLOB NOT NULL, PRIMARY KEY (user_id, hash));
+CREATE TABLE blobs (user_id TEXT NOT NULL, hash TEXT NOT NULL, object TEXT, data BLOB, PRIMARY KEY (user_id, hash));
+CREATE INDEX blobs_by_object ON blobs (object) WHERE object IS NOT NULL;
+CREATE TABLE objects (url TEXT PRIMARY KEY, owner TEXT);
 CREATE TABLE blob_refs (
     session TEXT NOT NULL, expires_with TEXT NOT NULL, hash TEXT NOT NULL, user_id TEXT NOT NULL,
     PRIMARY KEY (session, expires_with, hash)
@@ -37,6 +39,7 @@ CREATE TABLE runs (
 );
 CREATE INDEX runs_by_time ON runs (user_id, started, n);
 CREATE INDEX runs_by_session ON runs (session, started, n);
+CREATE INDEX runs_by_status ON runs (user_id, status, started, n);
 CREATE INDEX runs_due ON runs (due) WHERE due IS NOT NULL;
 CREATE INDEX runs_running ON runs (started, n) WHERE status = 'running';
 CREATE INDEX runs_waiting ON runs (user_id, started, n) WHERE waits_for IN ('approval', 'question', 'review', 'quarantine');
