@@ -49,7 +49,9 @@ def draw(text):
 
 def main():
     wardian = Path(sys.executable).with_name("wardian")
-    pairs = [(until(pexpect.EOF, sys.executable, "-c", "import asyncio"), until(">", wardian)) for _ in range(ROUNDS)]
+    pairs = [
+        (until(pexpect.EOF, sys.executable, "-c", "import asyncio"), until("leaves.*>", wardian)) for _ in range(ROUNDS)
+    ]
     bare, prompt = map(min, zip(*pairs, strict=True))
     print(f"prompt: {prompt * 1000:.0f} ms, {prompt / bare:.1f} times `import asyncio` (target: {PROMPT_TARGET})")
     met = prompt / bare <= PROMPT_TARGET

@@ -1,6 +1,7 @@
 import base64
 import json
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -80,8 +81,8 @@ def test_sessions_are_forked_listed_and_resumed(talk, loopback):
     text = talk("apples", "/fork", "pears", "/new", "plums", "/sessions", "/tokens")
     first = re.search(r"/resume (ses_\w+)", text)[1]
     assert re.search(rf"\* ses_\w+ .* plums\n.* pears\n +{first} .* apples", text)
-    talk(f"/resume {first[:10]}", "figs", "/plugin list")
-    talk("dates", flags=["--resume"])
+    talk(f"/resume {first[4:10]}", "figs", "/plugin list")
+    talk("dates", flags=["--resume", first[4:10]])
     said = [[m["content"] for m in r["messages"] if m["role"] == "user"] for r in loopback.requests]
     assert said[1:] == [["apples", "pears"], ["plums"], ["apples", "figs"], ["apples", "figs", "dates"]]
 
@@ -210,11 +211,14 @@ def test_piped_data_can_be_attached(cli, loopback):
 def test_each_log_is_private_and_holds_its_part(cli, loopback, home, monkeypatch):
     thought = call("llm_thought", category="decision", message="use code")
     loopback.script(together(think("hmm"), thought, js("export default () => 6 * 7")), say("an \x1b[1m answer"))
+    monkeypatch.delenv("NO_COLOR", raising=False)
     monkeypatch.setenv("HYPERAGENT_TIMING_LOG", str(home / "logs/timing-mine.jsonl"))
     done = cli("--prompt", "a task", "--transcript", "--show-code", "--debug", "--tune")
-    logs = {path.name.split("-")[0]: path for path in (home / "logs").iterdir()}
+    logs = {path.name.split("-")[0]: path for path in sorted((home / "logs").iterdir())}
     assert {path.stat().st_mode & 0o777 for path in logs.values()} == {0o600}
     assert re.search(r"You: a task.*\"result\":42.*an \\x1b\[1m answer", logs["transcript"].read_text(), re.DOTALL)
+    coloured = logs["transcript"].with_suffix(".log").read_text()
+    assert coloured != re.sub(r"\x1b\[\d+m", "", coloured) == logs["transcript"].read_text()
     assert "6 * 7" in logs["code"].read_text()
     timing, debug, tune = ([*map(json.loads, logs[n].read_text().splitlines())] for n in ("timing", "debug", "tune"))
     assert 0 < timing[1]["ms"] <= timing[-1]["toolsMs"] < timing[-1]["ms"]
@@ -251,3 +255,70 @@ def test_without_a_terminal_nothing_that_draws_is_imported(cli, loopback, monkey
     imported = cli(typed="go\n").stderr
     assert "terminal.view" in imported
     assert not re.search(r"\| +(rich|prompt_toolkit)\b", imported)
+
+
+def test_the_runtime_is_not_imported_before_the_first_line(cli, monkeypatch):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    imported = cli().stderr
+    assert "terminal.conversation" in imported
+    assert not re.findall(r"wardian\.(?:runtime\.runs|tools\.catalog|store\.store)|email\.utils", imported)
+
+
+def test_a_run_that_hangs_and_is_killed_leaves_its_logs(cli, loopback, home, until):
+    loopback.script(js(SPIN))
+    process = cli.start("--prompt", "go", "--debug", "--transcript", "--cpu-timeout", 60000, "--wall-timeout", 60000)
+    until(lambda: any("tool.call.started" in path.read_text() for path in home.glob("logs/debug-*")))
+    assert process.poll() is None
+    cli.kill(process)
+    lines = [json.loads(line) | {"timestamp": 0} for line in next(home.glob("logs/debug-*")).read_text().splitlines()]
+    assert [line for line in lines if lines.count(line) > 1] == []
+    assert "You: go" in next(home.glob("logs/*.txt")).read_text()
+
+
+def test_a_piped_line_answers_only_the_question_that_was_open(talk, loopback):
+    loopback.script(call("ask_user", question="Which?", choices=["red", "blue"]), call("ask_user", question="Sure?"))
+    talk("go", exits=3)
+    assert "Sure?" in talk("2", "an unrelated request", flags=["--resume"], exits=3)
+    talk("quite", "next", flags=["--resume"])
+    assert ("blue" in loopback.results[0], "quite" in loopback.results[1]) == (True, True)
+    assert loopback.requests[-1]["messages"][-1]["content"] == "next"
+
+
+def test_a_piped_approval_must_be_a_plain_yes(talk, loopback):
+    loopback.script(call("manage_plugin", action="enable", name="fs-write"))
+    talk("go", exits=3)
+    assert "yes, always, no, /cancel" in talk("yesterday's figures", flags=["--resume"], exits=3)
+    assert "fs-write is on" in talk("y", "/config", flags=["--resume"])
+
+
+def test_a_silent_pipe_does_not_hold_up_a_run_that_still_waits(cli, talk, loopback):
+    loopback.script(call("ask_user", question="Which?"))
+    talk("go", exits=3)
+    process = cli.start("--resume", stdin=subprocess.PIPE)
+    process.stdin.write("/config\nhalf an ans")
+    process.stdin.flush()
+    assert process.wait(30) == 3
+    assert "Which?" in process.communicate()[1]
+
+
+def test_a_refused_request_keeps_its_file_and_skill_for_the_next(talk, loopback):
+    loopback.script(call("ask_user", question="Which?"))
+    Path("a.txt").write_text("a")
+    talk("go", exits=3)
+    text = talk("/mcp-services hi", "/cancel", "next", "last", flags=["--resume", "--attach", "a.txt"], exits=2)
+    assert "Kept for the next request: a.txt, /mcp-services" in text
+    sent = [request["messages"][-1]["content"] for request in loopback.requests[1:]]
+    assert [("a.txt" in each, "Skill mcp-services" in each) for each in sent] == [(True, True), (False, False)]
+
+
+def test_a_file_that_cannot_be_attached_can_be_dropped(talk, loopback):
+    assert "Dropped gone.txt" in talk("/mcp-services hi", "/detach", "next", flags=["--attach", "gone.txt"], exits=2)
+    assert [request["messages"][-1]["content"] for request in loopback.requests] == ["next"]
+
+
+def test_models_are_marked_as_their_provider_describes_them(talk, loopback, monkeypatch):
+    monkeypatch.setenv("OLLAMA_INFERENCE_BASE_URL", loopback.back_ends["OLLAMA_INFERENCE_BASE_URL"])
+    loopback.models, loopback.capabilities = ["scripted"], ["vision", "thinking"]
+    text = talk("/models")
+    assert re.search(r"openai:scripted +← current\n.*ollama:scripted +vision  reasoning\n", text, re.DOTALL)
+    assert "Unmarked models of openai:, anthropic: may" in text

@@ -4,10 +4,10 @@ import asyncio
 import os
 import sys
 from collections.abc import Awaitable, Callable
-from functools import partial
+from functools import cached_property, partial
 from importlib import import_module
 from io import StringIO
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -18,17 +18,19 @@ from wardian.cli.terminal.view import View
 from wardian.core.events import Decision, Wait
 from wardian.core.failures import UsageError, WardianError
 from wardian.core.result import Result
+from wardian.models.abilities import Abilities
 from wardian.models.providers import configured, pending_download, resolve
-from wardian.runtime import background
-from wardian.runtime.agent import Agent
-from wardian.runtime.app import App
-from wardian.runtime.resources import resources_for
-from wardian.runtime.runs import Runs
 from wardian.runtime.settings import Settings
 from wardian.runtime.updates import Listener, Update
 from wardian.skills.library import load
 
+if TYPE_CHECKING:  # The runtime is imported when it is first used, so that the prompt need not wait for it.
+    from wardian.runtime.agent import Agent
+    from wardian.runtime.app import App
+    from wardian.runtime.runs import Runs
+
 T = TypeVar("T")
+Work = Callable[["Runs"], Awaitable[T]]
 AGENT = "wardian"
 
 
@@ -52,13 +54,22 @@ class Client:
         agent = _load_agent(app) if app else None
         self.json = json
         self.settings = Settings((agent.settings.given if agent else {}) | given, config, env_file, flags=True)
-        self.app = agent.app if agent else App.of(AGENT, "", (), None, (), None, self.settings.chosen)
+        self._agent = agent
         self.view = View(self.settings, json)
         self._watch: Listener = lambda _: None
-        self._logged: dict[str, int] = {}
         self._run: str | None = None
 
-    def do(self, work: Callable[[Runs], Awaitable[T]]) -> T:
+    @cached_property
+    def app(self) -> "App":
+        from wardian.runtime.app import App
+
+        return self._agent.app if self._agent else App.of(AGENT, "", (), None, (), None, self.settings.chosen)
+
+    def do(self, work: Work[T]) -> T:
+        from wardian.runtime import background
+        from wardian.runtime.resources import resources_for
+        from wardian.runtime.runs import Runs
+
         async def opened() -> T:
             async with resources_for(self.settings) as resources:
                 return await work(Runs(resources, self.settings, self.app, listener=self._hear))
@@ -69,10 +80,10 @@ class Client:
         self._run = update.run_id
         self._watch(update)
 
-    def carry(
-        self, work: Callable[[Runs], Awaitable[Result]], watch: Listener | None = None, approvals: int = 0
-    ) -> Result:
+    def carry(self, work: Work[Result], watch: Listener | None = None, approvals: int = 0) -> Result:
         """See a run as far as it goes. Ctrl-C cancels it. The user has given the first `approvals` already."""
+        from wardian.runtime.runs import Runs
+
         self._run, self._watch = None, watch or self.view.watch
         self.view.reset()
         leg = partial(self._leg, shown=watch is None)
@@ -88,25 +99,29 @@ class Client:
             result = leg(partial(Runs.cancel, run=self._run))
         return result
 
-    def _leg(self, work: Callable[[Runs], Awaitable[Result]], shown: bool) -> Result:
+    def _leg(self, work: Work[Result], shown: bool) -> Result:
+        async def followed(runs: "Runs") -> Result:
+            async with self.view.logs.following(runs, lambda: self._run):
+                result = await work(runs)
+                self._run = result.run_id
+                return result
+
         try:
             self.view.begin(shown)
-            result = self.do(work)
+            return self.do(followed)
         finally:
             self.view.rest()
-        if "debug" in self.view.logs:
-            self.do(partial(self._log_events, run=result.run_id))
-        return result
 
-    async def _log_events(self, runs: Runs, run: str) -> None:
-        from wardian.runtime.trace import events_of
+    def latest(self, session: str | None) -> Result:
+        """How the last run of a session, or of any, stands."""
+        from wardian.cli.terminal.sessions import session_named
 
-        events = events_of(runs.store, await runs.find(run), derived=True)
-        if new := [{"run": run} | line async for line in events if line["seq"] > self._logged.get(run, 0)]:
-            self._logged = {run: int(new[-1]["seq"])}
-            self.view.logs.record("debug", *new)
+        async def find(runs: "Runs") -> Result:
+            return await runs.result((await runs.latest(session and await session_named(runs, session))).id)
 
-    def report(self, work: Callable[[Runs], Awaitable[Result]], watch: Listener | None = None) -> int:
+        return self.do(find)
+
+    def report(self, work: Work[Result], watch: Listener | None = None) -> int:
         return self.view.result(self.carry(work, watch))
 
     def _decide(self, wait: Wait, approved: bool) -> tuple[Decision, str] | None:
@@ -114,16 +129,16 @@ class Client:
             return "once" if "lasts" in wait.detail else "approve", ""
         return ask(wait) if wait.kind in ASKED and at_a_terminal() and not self.json else None
 
-    def models(self, provider: str = "") -> list[str]:
+    def models(self, provider: str = "") -> dict[str, Abilities]:
         """One provider that fails does not hide the others."""
         chosen = resolve(self.settings["model"], os.environ).partition(":")[0]
         providers = [provider] if provider else dict.fromkeys([chosen, *configured(os.environ)])
 
-        async def listed(runs: Runs) -> list[list[str] | BaseException]:
-            return await asyncio.gather(*map(runs.resources.models.list, providers), return_exceptions=True)
+        async def listed(runs: "Runs") -> list[dict[str, Abilities] | BaseException]:
+            return await asyncio.gather(*map(runs.resources.models.described, providers), return_exceptions=True)
 
         lists = self.do(listed)
-        names = [name for each in lists if isinstance(each, list) for name in each]
+        names = {name: can for each in lists if isinstance(each, dict) for name, can in each.items()}
         for error in (each for each in lists if isinstance(each, BaseException)):
             if not (names and isinstance(error, WardianError)):
                 raise error
@@ -143,7 +158,9 @@ class Client:
             self.settings.chosen["model"] = name
 
 
-def _load_agent(target: str) -> Agent:
+def _load_agent(target: str) -> "Agent":
+    from wardian.runtime.agent import Agent
+
     module, _, name = target.partition(":")
     folder, module = os.path.split(module.removesuffix(".py"))
     sys.path[:0] = [os.path.abspath(folder), os.getcwd()]

@@ -13,6 +13,7 @@ import truststore
 from yarl import URL
 
 from wardian.core.failures import UsageError
+from wardian.core.places import OWNER
 from wardian.models.catalog import Provider, address, enabled
 from wardian.models.draft import well_formed
 
@@ -55,7 +56,7 @@ class Endpoint:
 
         One user can go unmarked, and is the only one unless there are accounts.
         """
-        if self.cache_field == "cache_salt" or user in ("", "owner"):
+        if self.cache_field == "cache_salt" or user in ("", OWNER):
             return ""
         return f"[Cache {self._cache_key(user)[:16]}]\n"
 

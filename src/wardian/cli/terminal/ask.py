@@ -1,13 +1,47 @@
 """Putting what a run waits for to the person at the terminal."""
 
+import os
 import sys
+from contextlib import suppress
+from select import select
 
 import click
 
 from wardian.cli import show
 from wardian.core.events import Decision, Wait
+from wardian.core.failures import UsageError
 
 ASKED = ("approval", "question", "review", "quarantine")
+PIPE_SECONDS = 0.5
+_SETTLE: dict[str, Decision] = {"done": "done", "retry": "retry", "fail": "deny"}
+_APPROVE: dict[str, Decision] = {"yes": "once", "always": "approve", "no": "deny"}
+
+
+def ready_line() -> str | None:
+    """None if no whole line comes soon, as from a pipe that is merely open. What follows the line is left unread."""
+    data = bytearray()
+    with suppress(OSError):
+        while select([sys.stdin], [], [], PIPE_SECONDS)[0]:
+            data += (byte := os.read(sys.stdin.fileno(), 1))
+            if byte in (b"", b"\n"):
+                return data.decode("utf-8-sig", "replace").strip() if data else None
+    return None
+
+
+def piped_reply(wait: Wait, line: str) -> tuple[Decision, str]:
+    """Other text does not refuse an approval, as it does at a terminal: it may have been meant as a request."""
+    if wait.kind == "question":
+        return "answer", _chosen(wait, line)
+    words = _APPROVE if wait.kind == "approval" else _SETTLE
+    for word, decision in words.items():
+        if line.lower() in (word, word[0]):
+            return "approve" if decision == "once" and "lasts" not in wait.detail else decision, ""
+    raise UsageError(f"The run still waits. Begin with one of: {', '.join(words)}, /cancel.")
+
+
+def _chosen(wait: Wait, reply: str) -> str:
+    choices = wait.detail.get("choices", [])
+    return reply if reply in choices else {str(n): choice for n, choice in enumerate(choices, 1)}.get(reply, reply)
 
 
 def _drop_typeahead() -> None:
@@ -46,9 +80,8 @@ def ask(wait: Wait) -> tuple[Decision, str] | None:
 
 def _answer(wait: Wait) -> tuple[Decision, str]:
     choices = wait.detail.get("choices", [])
-    numbered = {str(number): choice for number, choice in enumerate(choices, 1)}
     while reply := _read("Answer (Enter declines):"):
-        reply = reply if reply in choices else numbered.get(reply, reply)
+        reply = _chosen(wait, reply)
         if reply in choices or wait.detail.get("allow_freeform", True):
             return "answer", reply
         show.note(f"Type a number from 1 to {len(choices)}.", fg="red")

@@ -145,6 +145,13 @@ def use_skill(talk: "Conversation", name: str, text: str) -> None:
         talk.say(f"Your next request will use {' and '.join(talk.skills)}.")
 
 
+@command("/detach")
+def detach(talk: "Conversation") -> None:
+    """Drop the files and skills that wait for the next request."""
+    talk.say(f"Dropped {', '.join(talk.pending)}." if talk.pending else "Nothing waits for the next request.")
+    talk.attached, talk.skills = [], []
+
+
 @command("/skills reload", help="Read the skills again, and list them.")
 @command("/skills list", help="List the skills.")
 @command("/skills", "[NAME [TEXT]]", _skills)

@@ -12,17 +12,19 @@ import msgspec
 from wardian.cli import show
 from wardian.cli.client import Client, at_a_terminal
 from wardian.cli.terminal import commands, grants, sessions, tuning  # noqa: F401 (each adds its commands)
+from wardian.cli.terminal.ask import ASKED, piped_reply, ready_line
 from wardian.cli.terminal.view import duration
+from wardian.core.events import Wait
 from wardian.core.failures import Failure, UsageError, WardianError
 from wardian.core.result import Result
 from wardian.core.state import State
 from wardian.models.providers import resolve
-from wardian.runtime.briefing import Attachment
-from wardian.runtime.runs import Runs
 from wardian.runtime.updates import Update
 
 if TYPE_CHECKING:
     from wardian.cli.terminal.prompt import Prompt
+    from wardian.runtime.briefing import Attachment
+    from wardian.runtime.runs import Runs
 
 _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
 _SUGGESTED = re.compile(
@@ -50,7 +52,7 @@ class Conversation:
     `failed` is the exit code of a command that went wrong, which no later line of a script makes good.
     """
 
-    def __init__(self, client: Client, session: str | None, code: int, attached: Sequence[Attachment]) -> None:
+    def __init__(self, client: Client, session: str | None, code: int, attached: "Sequence[Attachment]") -> None:
         self.client, self.settings, self.session, self.code = client, client.settings, session, code
         self.failed = 0
         self.attached = list(attached)
@@ -60,6 +62,13 @@ class Conversation:
         self.listed: list[str] = []
         self.prompt: Prompt | None = None
         self._suggested: list[str] = []
+        self._asked: Wait | None = None
+        self._stuck = False
+
+    def unstick(self, asked: Wait | None) -> int:
+        """Let piped lines settle a run that still waits. They may answer only `asked`, which their writer could see."""
+        self._asked, self._stuck = asked if asked and asked.kind in ASKED else None, True
+        return self.code if not sys.stdin or sys.stdin.isatty() else self.hold()
 
     def hold(self) -> int:
         self.client.view.logs.open()
@@ -74,8 +83,10 @@ class Conversation:
             command = re.match(r"/[\w-]*(\s|$)", line)
             try:
                 if command:
-                    self.client.view.logs.write("transcript", f"\nYou: {line}\n")
+                    self.client.view.logs.write("transcript", f"\nYou: {line}\n", bold=True)
                     commands.run(self, line)
+                elif self._asked:
+                    self._reply(self._asked, line)
                 else:
                     self.request(line)
             except (KeyboardInterrupt, click.Abort):
@@ -99,7 +110,10 @@ class Conversation:
 
     def _read(self) -> str | None:
         if not self.prompt:
+            self._stuck &= self.code == 3
             try:
+                if self._stuck:
+                    return ready_line()
                 return line.strip().removeprefix("\ufeff") if sys.stdin and (line := sys.stdin.readline()) else None
             except KeyboardInterrupt:
                 return None
@@ -122,12 +136,33 @@ class Conversation:
         attach, skills = [*self.attached, *(paths := mentioned(text))], self.skills
         for path in paths:
             show.note(f"Attaching {os.path.realpath(os.path.expanduser(path))}", dim=True)
-        self.client.view.logs.write("transcript", f"\nYou: {text}\n")
+        self.client.view.logs.write("transcript", f"\nYou: {text}\n", bold=True)
+        try:
+            run = self.client.carry(lambda runs: runs.start(text, self.session, attach=attach, skills=skills))
+        except (WardianError, OSError) as error:
+            if not (self.pending and (self.prompt or self.lines[-1].startswith("/"))):
+                raise
+            kept = f"{error}\nKept for the next request: {', '.join(self.pending)}. /detach drops that."
+            raise (UsageError(kept) if isinstance(error, UsageError) else Failure(kept)) from error
         self.attached, self.skills = [], []
-        self.carry(lambda runs: runs.start(text, self.session, attach=attach, skills=skills))
+        self._report(run)
 
-    def carry(self, work: Callable[[Runs], Awaitable[Result]]) -> None:
-        run = self.client.carry(work)
+    @property
+    def pending(self) -> list[str]:
+        files = (each[0] if isinstance(each, tuple) else os.fspath(each) for each in self.attached)
+        return [*files, *(f"/{name}" for name in self.skills)]
+
+    def _reply(self, wait: Wait, line: str) -> None:
+        decision, text = piped_reply(wait, line)
+        self.client.view.logs.write("transcript", f"? {wait.message} {decision} {text}\n")
+        if run := self.state().unfinished:
+            self.carry(lambda runs: runs.decide(run.id, decision, text, wait))
+
+    def carry(self, work: "Callable[[Runs], Awaitable[Result]]") -> None:
+        self._report(self.client.carry(work))
+
+    def _report(self, run: Result) -> None:
+        self._asked = self._asked if self._asked == run.pending else None
         took = self.client.view.elapsed
         self.session, self.code = run.session_id, self.client.view.result(run)
         if not self.prompt or run.kind != "prompt":
@@ -158,7 +193,7 @@ class Conversation:
         return outcome
 
     def switch(self, session: str | None) -> None:
-        self.session, self.code = session, 0
+        self.session, self.code, self._asked = session, 0, None
         if "base_dir" in self.at_start:
             self.settings.chosen["base_dir"] = self.at_start["base_dir"]
 

@@ -11,18 +11,20 @@ from wardian.cli.terminal.commands import command
 from wardian.cli.terminal.tuning import limits
 from wardian.core.failures import UsageError, suggest
 from wardian.core.profiles import PROFILES, stacked
-from wardian.plugins.catalog import PLUGINS, custom_names
-from wardian.tools import user_modules
 
 if TYPE_CHECKING:
     from wardian.cli.terminal.conversation import Conversation
 
 
 def _custom(talk: "Conversation") -> list[str]:
+    from wardian.plugins.catalog import custom_names
+
     return custom_names(talk.settings.chosen)
 
 
 def _plugins(talk: "Conversation") -> list[str]:
+    from wardian.plugins.catalog import PLUGINS
+
     return [*PLUGINS, *_custom(talk)]
 
 
@@ -31,6 +33,8 @@ def _servers(talk: "Conversation") -> Iterable[str]:
 
 
 def _modules(talk: "Conversation") -> list[str]:
+    from wardian.tools import user_modules
+
     return user_modules.names(talk.settings.home)
 
 
@@ -232,6 +236,7 @@ def module_unlock(talk: "Conversation", name: str) -> None:
 
 def _lock(talk: "Conversation", name: str, locked: bool) -> None:
     from wardian.cli.options import new_file
+    from wardian.tools import user_modules
 
     if name not in _modules(talk):
         raise UsageError(f"You have no module {name!r}. {suggest(name, _modules(talk))}")

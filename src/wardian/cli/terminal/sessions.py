@@ -1,6 +1,7 @@
 """Slash commands about sessions and their runs."""
 
 import os
+import re
 import time
 from typing import TYPE_CHECKING
 
@@ -12,11 +13,11 @@ from wardian.cli.terminal.commands import command
 from wardian.core.failures import UsageError
 from wardian.core.messages import Usage
 from wardian.core.result import Result
-from wardian.runtime.runs import Runs
-from wardian.store.store import RunInfo
 
 if TYPE_CHECKING:
     from wardian.cli.terminal.conversation import Conversation
+    from wardian.runtime.runs import Runs
+    from wardian.store.store import RunInfo
 
 LISTED = 15
 
@@ -27,7 +28,7 @@ def spent(usage: Usage, cost: float | None) -> str:
     return f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out{dollars}"
 
 
-def _runs(talk: "Conversation", where: str = "1 = 1") -> list[RunInfo]:
+def _runs(talk: "Conversation", where: str = "1 = 1") -> "list[RunInfo]":
     """This session's, newest first."""
     return talk.client.do(lambda runs: runs.store.runs(f"session = ? AND {where}", talk.session))
 
@@ -35,7 +36,7 @@ def _runs(talk: "Conversation", where: str = "1 = 1") -> list[RunInfo]:
 def _results(talk: "Conversation") -> list[Result]:
     found = _runs(talk, "kind != 'undo'")
 
-    async def results(runs: Runs) -> list[Result]:
+    async def results(runs: "Runs") -> list[Result]:
         return [await runs.store.result(info.id) for info in reversed(found)]
 
     return talk.client.do(results)
@@ -47,7 +48,7 @@ def _last_request(talk: "Conversation") -> str:
     return found[0].id
 
 
-def _sessions(talk: "Conversation") -> dict[str, tuple[RunInfo, RunInfo]]:
+def _sessions(talk: "Conversation") -> "dict[str, tuple[RunInfo, RunInfo]]":
     """The first and last request of each, the latest first."""
     where = "user_id = ? AND agent = ? AND kind = 'prompt'"
     found: dict[str, tuple[RunInfo, RunInfo]] = {}
@@ -88,6 +89,16 @@ def sessions(talk: "Conversation", everything: str = "") -> None:
         talk.say(f"/sessions --all shows {len(rows) - LISTED} more.")
 
 
+async def session_named(runs: "Runs", name: str) -> str:
+    """The start of an id will do, with or without `ses_`."""
+    try:
+        return await runs.session(name)
+    except UsageError:
+        if not re.fullmatch("[0-9a-f]{1,16}", name):
+            raise
+    return await runs.session(f"ses_{name}")
+
+
 @command("/resume", "[ID]", lambda talk: list(_sessions(talk))[:LISTED])
 def resume(talk: "Conversation", name: str = "") -> None:
     """Carry on this session's unfinished run, or go to another session: by default, the latest."""
@@ -95,7 +106,7 @@ def resume(talk: "Conversation", name: str = "") -> None:
         name = next((other for other in _sessions(talk) if other != talk.session), "")
         if not name:
             raise UsageError("There is no other session.")
-    talk.switch(talk.client.do(lambda runs: runs.session(name)))
+    talk.switch(talk.client.do(lambda runs: session_named(runs, name)))
     talk.say(f"Resumed {talk.session}, with {talk.model()}.")
     if talk.state().unfinished:
         talk.carry(lambda runs: runs.resume(talk.session))
@@ -115,7 +126,7 @@ def cancel(talk: "Conversation") -> None:
 def undo(talk: "Conversation", run: str = "") -> None:
     """Put back what the last run that wrote something changed. Again goes further back."""
 
-    async def last_writer(runs: Runs) -> str:
+    async def last_writer(runs: "Runs") -> str:
         found = await runs.store.runs("session = ?", talk.session)
         undone = {
             info.title.removeprefix("undo ") for info in found if info.kind == "undo" and info.status == "completed"
@@ -162,7 +173,7 @@ def tokens(talk: "Conversation") -> None:
     """Show this session's tokens and cost."""
     used = [result for result in _results(talk) if result.kind == "prompt"]
 
-    async def costs(runs: Runs) -> list[float | None]:
+    async def costs(runs: "Runs") -> list[float | None]:
         return [await runs.cost(result.run_id) for result in used]
 
     each = talk.client.do(costs)

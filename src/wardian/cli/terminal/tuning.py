@@ -112,10 +112,14 @@ def config(talk: "Conversation") -> None:
 
 @command("/models", "[PROVIDER]", lambda _: PREFIXES)
 def models(talk: "Conversation", provider: str = "") -> None:
-    """List the models of the providers that are set up."""
+    """List the models of the providers that are set up, and which have vision or reasoning."""
     current = talk.model()
-    talk.listed = talk.client.models(provider)
-    talk.table([(name, "← current" if name == current else "") for name in talk.listed])
+    found = talk.client.models(provider)
+    talk.listed = list(found)
+    marks = {name: [ability for ability, has in can.items() if has] for name, can in found.items()}
+    talk.table([(name, "  ".join(marks[name] + ["← current"] * (name == current))) for name in found])
+    if silent := dict.fromkeys(f"{name.partition(':')[0]}:" for name, can in found.items() if len(can) < 2):
+        talk.say(f"\nUnmarked models of {', '.join(silent)} may see or reason too: the provider does not say.")
 
 
 @command("/model", "[PROVIDER:NAME]", lambda talk: talk.listed or [f"{prefix}:" for prefix in PREFIXES])

@@ -14,7 +14,6 @@ from wardian.cli import show
 from wardian.cli.logs import Logs
 from wardian.core.failures import Failure
 from wardian.core.result import Result
-from wardian.gate.calls import unwrap
 from wardian.runtime.settings import Settings
 from wardian.runtime.updates import Update
 
@@ -30,6 +29,8 @@ def duration(seconds: float) -> str:
 
 
 def _request(update: Update) -> tuple[str, dict[str, Any]]:
+    from wardian.gate.calls import unwrap
+
     try:
         return unwrap(update.tool, msgspec.json.decode(update.text))
     except Failure:
@@ -125,7 +126,7 @@ class View:
                 self._finished(update, quietly)
             case _:
                 self._streamed &= update.kind != "retry"
-                self.logs.write("transcript", f"\n[{update.text}]\n")
+                self.logs.write("transcript", f"\n[{update.text}]\n", dim=True)
                 opening = update.text.startswith("Started ")
                 if not (opening and self._introduced and self._live):
                     self._line(show.paint(update.text, dim=True))
@@ -153,7 +154,7 @@ class View:
         if not self._calls:
             self._tools_since = self.elapsed
         self._calls[update.call], self._streamed = (tool, arguments, self.elapsed), False
-        self.logs.write("transcript", f"\n> {update.tool} {update.text}\n")
+        self.logs.write("transcript", f"\n> {update.tool} {update.text}\n", fg="cyan")
         if tool == "llm_thought":
             self.logs.record("tune", {"turn": self._turn} | {k: arguments.get(k) for k in ("category", "message")})
         for code in (arguments[name] for name in _CODE if isinstance(arguments.get(name), str)):
@@ -170,7 +171,7 @@ class View:
         if not self._calls:
             self._in_tools += now - self._tools_since
             self._tools_since = now
-        self.logs.write("transcript", f"{'!' if failed else '<'} {update.text}\n")
+        self.logs.write("transcript", f"{'!' if failed else '<'} {update.text}\n", fg="red" if failed else "green")
         self.logs.record("timing", {"run": update.run_id, "tool": tool, "ms": round((now - since) * 1000, 1)})
         if quietly:
             return
@@ -194,7 +195,7 @@ class View:
             self._screen.flush()
             drawn = True
         ending = [*(f"Wrote {path}" for path in run.files), *filter(None, [run.error]), f"[{run.status}]"]
-        self.logs.write("transcript", "\n" + "\n".join(ending) + "\n")
+        self.logs.write("transcript", "\n" + "\n".join(ending) + "\n", dim=True)
         total, tools = self.elapsed, self._in_tools
         times = {"ms": total, "toolsMs": tools, "modelMs": total - tools}
         self.logs.record("timing", {"run": run.run_id} | {name: round(s * 1000, 1) for name, s in times.items()})
