@@ -9,7 +9,9 @@ import click
 from wardian.cli import show
 from wardian.cli.doctor import doctor
 from wardian.cli.mcp import mcp
+from wardian.cli.memory import memory
 from wardian.cli.options import client, parse_json, paths, read_bytes, read_text, run_flags
+from wardian.cli.pack import pack
 from wardian.cli.plugins import plugins
 from wardian.cli.runs import runs
 from wardian.cli.storage import sessions, store
@@ -41,7 +43,7 @@ attach_flag = click.option(
 
 @click.group(
     invoke_without_command=True,
-    commands=[doctor, mcp, plugins, runs, sessions, store],
+    commands=[doctor, mcp, memory, pack, plugins, runs, sessions, store],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.option("--prompt", metavar="TEXT", help="Do this one task, and print the answer.")
@@ -77,7 +79,7 @@ def wardian(
         return 0
     cli = client()
     if list_models or Setting("", SWITCH, "").parse(_variable("LIST_MODELS") or False, "WARDIAN_LIST_MODELS"):
-        names = cli.models()
+        names = list(cli.models())
         show.out(show.as_json(names) if cli.json else "\n".join(names))
         return 0
     if prompt is None and prompt_file is None:
@@ -88,8 +90,9 @@ def wardian(
     task = read_text(prompt_file) if prompt is None and prompt_file is not None else prompt
     session, code = None, 0
     if resume := resume or _variable("RESUME_SESSION"):
-        last = cli.carry(lambda runs: runs.resume(None if resume == LATEST else resume))
-        session = last.session_id
+        before = cli.latest(None if resume == LATEST else resume)
+        session = before.session_id
+        last = cli.carry(lambda runs: runs.resume(session))
         # A slash command is a run too, but has no answer to report.
         slash = last.kind == "exec" and cli.do(lambda runs: runs.find(last.run_id)).title.startswith("/")
         stuck = last.status in ("running", "waiting", "quarantined")
@@ -97,6 +100,11 @@ def wardian(
             code = cli.view.result(last)
         if stuck and task is not None:
             show.note("The new request was not started. Send it again once this run has ended.", fg="red")
+        if stuck and task is None:
+            from wardian.cli.terminal.conversation import Conversation
+
+            seen = before.pending if before.pending == last.pending else None
+            return Conversation(cli, session, code, attached).unstick(seen)
         if stuck or (task is None and last.kind != "prompt" and not slash):
             return code
     else:
@@ -104,7 +112,7 @@ def wardian(
     if task is not None:
         cli.name_broken_skills()
         cli.view.logs.open()
-        cli.view.logs.write("transcript", f"You: {task}\n")
+        cli.view.logs.write("transcript", f"You: {task}\n", bold=True)
         return cli.report(lambda runs: runs.start(task, session, attach=attached))
     from wardian.cli.terminal.conversation import Conversation
 

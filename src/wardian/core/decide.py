@@ -5,11 +5,11 @@ from itertools import takewhile
 import msgspec
 from msgspec import Struct
 
+from wardian.core import workflow
 from wardian.core.compaction import choose_cut
 from wardian.core.events import RunFinished, StopRequested
 from wardian.core.state import Call, Run, State
 
-MAX_REJECTIONS = 3
 MAX_COMPACTIONS = 3
 COMPACT_AT = 0.8
 BLOCK_AT = 0.95
@@ -48,7 +48,7 @@ class Park(Struct, frozen=True):
     due: int | None = None
 
 
-Command = AskModel | Compact | Invoke | Abandon | CheckAnswer | Park | StopRequested | RunFinished
+Command = AskModel | Compact | Invoke | Abandon | CheckAnswer | Park | StopRequested | workflow.Move
 
 
 def decide(state: State) -> Command:
@@ -60,12 +60,18 @@ def decide(state: State) -> Command:
         return Abandon(calls) if calls else RunFinished(run.stop.status, error=run.stop.reason)
     if pending := run.pending:
         return Park(None if run.paused else pending.due)
-    if run.kind != "prompt" and (failed := next((c.result for c in run.calls if c.result and c.result.failed), None)):
-        if calls:
+    if calls and run.halted:
+        return Abandon(calls)
+    if (run.kind != "prompt" or run.connecting) and (
+        failed := next((c.result for c in run.calls if c.result and c.result.failed), None)
+    ):
+        if calls or run.flow:
             return StopRequested("failed", msgspec.json.decode(failed.text)["error"])
         return RunFinished("failed", failed.text)
     if calls:
         return Invoke(list(takewhile(lambda call: call.request.overlaps, calls)) or calls[:1])
+    if run.flow and state.agent.process and (move := workflow.move(state.agent.process, run, run.flow)):
+        return move
     if run.calls and (result := run.calls[-1].result):
         return RunFinished("completed", result.text)
     if run.reply:
@@ -78,7 +84,7 @@ def decide(state: State) -> Command:
     if (left := time_left(state, run)) is not None and left <= 0:
         return out_of_time(state)
 
-    not_before = run.trouble.last.retry_at if run.trouble else 0
+    not_before = run.trouble.last.retry_at if run.trouble else run.flow.not_before if run.flow else 0
     window = state.window
     fill = state.context_tokens / window if window else 0
     overflowed = is_overflowing(run)
@@ -111,7 +117,7 @@ def _reason_to_stop(state: State, run: Run) -> str | None:
     options = state.options
     if run.trouble and run.trouble.last.strategy == "fail":
         return run.trouble.last.message
-    if run.rejections > MAX_REJECTIONS:
+    if run.rejections > workflow.MAX_REJECTIONS:
         return f"The model's answer did not fit the output type in {run.rejections} tries. Simplify the type."
     if run.repeats >= options.max_repeats:
         return (

@@ -9,10 +9,12 @@ from msgspec import Struct
 from wardian.core.failures import Category
 from wardian.core.messages import AssistantMessage, Image, Message, ToolCall, Usage
 from wardian.core.options import AgentSpec, Options
+from wardian.core.process import Ending as Ending
+from wardian.core.process import Flow, Verdict
 
 RunKind = Literal["prompt", "exec", "undo"]
-Ending = Literal["completed", "failed", "cancelled"]
 Status = Literal["running", "waiting", "quarantined"] | Ending
+Served = Literal["", "hit", "miss", "write", "bypass"]
 WaitKind = Literal["approval", "question", "review", "quarantine", "timer", "signal", "pause"]
 Decision = Literal["approve", "once", "deny", "answer", "done", "retry", "due"]
 Strategy = Literal[
@@ -140,7 +142,10 @@ class Allowed(_Event, frozen=True, tag="approval.standing"):
 
 
 class RunStarted(_Event, frozen=True, tag="run.started"):
-    """With `calls`, the run is those alone and no model takes part. `note` tells the model what is enabled."""
+    """With `calls`, the run is those alone and no model takes part. `note` tells the model what is enabled.
+
+    A fork of a workflow takes up its `flow`.
+    """
 
     run: str
     prompt: str
@@ -149,6 +154,7 @@ class RunStarted(_Event, frozen=True, tag="run.started"):
     note: str = ""
     forked: bool = False
     brief: Brief | None = None
+    flow: Flow | None = None
 
 
 class RunResumed(_Event, frozen=True, tag="run.resumed"):
@@ -178,6 +184,25 @@ class ModelReplied(_Event, frozen=True, tag="model.call.completed"):
     truncated: bool = False
     prefix: tuple[str, ...] = ()
     cost: float = 0
+    cache: Served = ""
+
+    @property
+    def paid(self) -> bool:
+        """A reply from the serving cache keeps its `usage`, which measures the conversation, but spends none of it."""
+        return self.cache != "hit"
+
+
+class WorkReused(_Event, frozen=True, tag="workcache.hit"):
+    """`source` is the run that did the work, which took it `ms`."""
+
+    tree: str
+    key: str
+    source: str
+    ms: int
+
+
+class PrefixReused(WorkReused, frozen=True, tag="workcache.prefix.reused"):
+    pass
 
 
 class ModelConsulted(_Event, frozen=True, tag="model.call.aside"):
@@ -235,6 +260,33 @@ class CallFinished(_Event, frozen=True, tag="tool.call.completed"):
     progress: bool = False
     host_calls: int = 0
     journal_bytes: int = 0
+    verdicts: tuple[Verdict, ...] = ()
+
+
+class StageEntered(_Event, frozen=True, tag="workflow.stage.started"):
+    stage: str
+    attempt: int = 1
+
+
+class StageCompleted(_Event, frozen=True, tag="workflow.stage.completed"):
+    stage: str
+    to: str
+
+
+class StageFailed(_Event, frozen=True, tag="workflow.stage.failed"):
+    """It goes `to` itself for another attempt, `delay` milliseconds later; or along its failure edge; or nowhere."""
+
+    stage: str
+    code: str
+    message: str
+    to: str = ""
+    delay: int = 0
+
+
+class StageTimedOut(_Event, frozen=True, tag="workflow.stage.timeout"):
+    """`calls` had not finished."""
+
+    calls: tuple[int, ...] = ()
 
 
 class RecoveryChosen(_Event, frozen=True, tag="recovery.strategy.selected"):
@@ -296,6 +348,8 @@ Event = (
     | StopRequested
     | RunFinished
     | ModelReplied
+    | WorkReused
+    | PrefixReused
     | AnswerRejected
     | WindowFound
     | CompactionStarted
@@ -303,6 +357,10 @@ Event = (
     | Compacted
     | CallStarted
     | CallFinished
+    | StageEntered
+    | StageCompleted
+    | StageFailed
+    | StageTimedOut
     | RecoveryChosen
     | Compensated
     | LateOutcome

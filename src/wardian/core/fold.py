@@ -3,7 +3,7 @@
 It changes the state in place, because a copy per event would make each step cost as much as the history.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from typing import TypeVar
 from zlib import crc32
@@ -11,12 +11,16 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from wardian.core import events as ev
+from wardian.core.checks import parsed
 from wardian.core.compaction import compacted, estimate_tokens
 from wardian.core.fsm import WORKING, IllegalEvent, Phase, walk
-from wardian.core.messages import Message, ToolResult, ToolResults, UserMessage
+from wardian.core.messages import Message, ToolCall, ToolResult, ToolResults, UserMessage
+from wardian.core.process import Flow, Process
 from wardian.core.state import Answer, Call, Run, State, Trouble, call_of, output_path
+from wardian.core.values import encode
+from wardian.core.workflow import instructions
 
-FOLD_VERSION = 3
+FOLD_VERSION = 4
 """Raise it whenever the state or the fold changes: checkpoints of another version are ignored."""
 KEPT_OUTPUTS = 200
 NAMED_FILES = 20
@@ -128,6 +132,12 @@ def _start(state: State, event: ev.RunStarted, at: int) -> Path:
         note = event.note if event.note != held.note else ""
         _say(state, _request(state, run, [note, _attached(brief.files)], brief.skills | brief.hints))
         held.note = event.note
+    if process := state.agent.process:
+        run.flow = deepcopy(event.flow) or Flow(parsed(run.prompt), process.metadata | brief.metadata, process.initial)
+        if run.connecting and any(tool.server for tool in process.tools.values()):
+            held.last_call += 1
+            run.calls = [Call(ToolCall("connect_servers", "{}", id=held.last_call))]
+            return (*path, P.ACTION_SELECTED)
     return path
 
 
@@ -139,6 +149,8 @@ def _attached(names: Iterable[str]) -> str:
 def _request(state: State, run: Run, notes: list[str], guides: dict[str, str]) -> UserMessage:
     """Guidance is said once, for as long as the conversation holds it."""
     parts, said = [run.prompt, *filter(None, notes)], state.holdings.said
+    if state.agent.process and run.brief.metadata:
+        parts.append(f"[Metadata]\n{encode(run.brief.metadata).decode()}")
     for title, text in guides.items():
         if said.get(title) != (checksum := crc32(text.encode())):
             said[title] = checksum
@@ -165,11 +177,62 @@ def _compact(state: State, run: Run, event: ev.Compacted) -> None:
         kept = state.messages[run.request_index]
         assert isinstance(kept, UserMessage)
         summary += "".join(f"\n\n[{title}]\n{text}" for title, text in brief.skills.items() if text not in kept.text)
+    if (process := state.agent.process) and (flow := run.flow):
+        if flow.message_index < event.cut:
+            summary += f"\n\n[Variables]\n{encode(flow.variables).decode()}\n\n{_briefing(state, process, flow)}"
+        else:  # Its message may lean on guidance that was above it.
+            summary += "".join(f"\n\n{guide}" for guide in _guides(state, process, flow))
+        flow.message_index = max(0, flow.message_index - event.cut + 1)
     state.messages = compacted(state.messages, event.cut, summary, request)
     state.context_tokens = sum(map(estimate_tokens, state.messages))
     state.summarising, state.summary_failed = None, False
     run.request_index = max(0, run.request_index - event.cut + 1)
     run.trouble = None
+
+
+def _guides(state: State, process: Process, flow: Flow) -> Iterator[str]:
+    for title in process.stages[flow.stage].guides:
+        text, said = process.guides[title], state.holdings.said
+        checksum = crc32(text.encode())
+        yield f"[{title}: as above]" if said.get(title) == checksum else f"[{title}]\n{text}"
+        said[title] = checksum
+
+
+def _briefing(state: State, process: Process, flow: Flow) -> str:
+    return "\n\n".join([*_guides(state, process, flow), instructions(process, flow)])
+
+
+def _apply_to_flow(
+    state: State, run: Run, event: ev.StageEntered | ev.StageCompleted | ev.StageFailed, at: int
+) -> Path:
+    process, flow = state.agent.process, run.flow
+    if not (process and flow) or event.stage != (flow.stage or flow.next):
+        raise IllegalEvent(f"the run is not at the stage {event.stage}")
+    reply, run.reply, run.calls, run.trouble, run.rejections, run.repeats = run.reply, None, [], None, 0, 0
+    flow.decision, flow.review_due, flow.timed_out, flow.criticised = None, None, False, False
+    match event:
+        case ev.StageEntered():
+            flow.stage, flow.next, flow.steps = event.stage, "", 0
+            flow.began, flow.not_before = run.active_ms + flow.delay, flow.delay and at + flow.delay
+            if event.attempt == 1:
+                flow.path.append(event.stage)
+                flow.first_began = flow.began
+            if not process.stages[event.stage].ending:
+                flow.message_index = len(state.messages)
+                _say(state, UserMessage(_briefing(state, process, flow)))
+                return () if run.phase is P.REASONING else (P.REASONING,)
+        case ev.StageCompleted():
+            assert reply
+            flow.stage, flow.next, flow.attempt, flow.delay = "", event.to, 1, 0
+            flow.answer, flow.error = reply.message.text, None
+            if isinstance(answer := parsed(flow.answer), dict):
+                flow.variables |= answer
+        case ev.StageFailed():
+            again = event.to == flow.stage != ""
+            flow.stage, flow.next, flow.delay = "", "" if event.to == flow.next else event.to, event.delay
+            flow.attempt = flow.attempt + 1 if again else 1
+            flow.error = f"{event.code}: the stage {event.stage} failed. {event.message.rstrip('.')}."
+    return ()
 
 
 def _spend(run: Run, event: ev.ModelReplied | ev.ModelConsulted | ev.Compacted) -> None:
@@ -191,8 +254,14 @@ def _apply_to_run(state: State, run: Run, event: ev.Event, at: int) -> Path:
         case ev.AnswerRejected():
             run.reply = None
             run.rejections += 1
+            if run.flow:
+                run.flow.decision, run.flow.review_due, run.flow.criticised = None, None, True
             _say(state, UserMessage(event.reason))
             return (P.REASONING,)
+        case ev.StageEntered() | ev.StageCompleted() | ev.StageFailed():
+            return _apply_to_flow(state, run, event, at)
+        case ev.StageTimedOut() if run.flow:
+            run.flow.timed_out = True
         case ev.CompactionStarted():
             state.summarising = event.cut, at
             run.compactions += 1
@@ -211,6 +280,10 @@ def _apply_to_run(state: State, run: Run, event: ev.Event, at: int) -> Path:
                 if wait.kind == "signal" and any(signal.key == wait.subject for signal in run.signals):
                     run.wait = None  # It came while the call was being set aside.
                 return ()
+            if run.flow and not wait.address:
+                run.flow.decision, run.flow.review_due = None, wait.due
+                toward = {P.REASONING: (P.ACTION_SELECTED, P.HUMAN_REVIEW), P.HUMAN_REVIEW: ()}
+                return toward.get(run.phase, (P.HUMAN_REVIEW,))
             return (P.QUARANTINED if wait.kind == "quarantine" else P.HUMAN_REVIEW,)
         case ev.WaitResolved():
             return _resolved(run, event, at)
@@ -239,7 +312,10 @@ def _replied(state: State, run: Run, event: ev.ModelReplied) -> Path:
     if event.usage.input_tokens:
         state.context_tokens = event.usage.input_tokens + estimate_tokens(event.message)
     run.steps += 1
-    _spend(run, event)
+    if run.flow:
+        run.flow.steps += 1
+    if event.paid:
+        _spend(run, event)
     run.trouble, run.compactions, run.progress = None, 0, False
     run.calls = [Call(request) for request in event.message.calls]
     if not run.calls:
@@ -251,7 +327,7 @@ def _replied(state: State, run: Run, event: ev.ModelReplied) -> Path:
 
 def _finished(state: State, run: Run, event: ev.CallFinished) -> Path:
     call = run.call(event.call)
-    if call.result or not (call.started or run.stop):
+    if call.result or not (call.started or run.halted):
         raise IllegalEvent(f"call {event.call} is not running")
     call.result = ToolResult(event.call, event.text, event.failed)
     run.files.update(dict.fromkeys(event.files))
@@ -261,6 +337,8 @@ def _finished(state: State, run: Run, event: ev.CallFinished) -> Path:
     state.created_files += event.created
     if (event.failed or event.gave_up) and event.progress:
         run.failed_calls.append(event.call)
+    if run.flow:
+        run.flow.verdicts += event.verdicts
     if event.whole:
         outputs = state.holdings.outputs
         outputs[output_path(event.call)] = event.whole
@@ -270,10 +348,12 @@ def _finished(state: State, run: Run, event: ev.CallFinished) -> Path:
     path: Path = (P.OBSERVATION_RECORDED, P.VERIFYING)
     if any(other.started and not other.result for other in run.calls):
         path = ()
-    elif run.kind == "prompt" and all(other.result for other in run.calls):
+    elif run.kind == "prompt" and not run.connecting and all(other.result for other in run.calls):
         _end_step(state, run)
         path = (*path, P.MEMORY_SYNC, P.REASONING)
-    return () if run.stop else path
+    if run.halted:
+        return () if run.stop or run.calls else (P.RECOVERING, P.REASONING)
+    return path
 
 
 def _end_step(state: State, run: Run) -> None:
@@ -302,6 +382,15 @@ def _resolved(run: Run, event: ev.WaitResolved, at: int) -> Path:
     wait, run.wait = run.wait, None
     if wait is None:
         raise IllegalEvent("the run is not waiting")
+    expired = wait.kind == "approval" and wait.due is not None and at >= wait.due
+    if expired and wait.address:
+        event = ev.WaitResolved("deny", "Nobody reviewed it in time")
+    if run.flow and not wait.address:
+        if expired:
+            run.flow.decision, run.flow.review_due = ("expire", ""), None
+        elif event.decision != "due":
+            run.flow.decision = "deny" if event.decision == "deny" else "approve", event.text
+        return ()
     if event.decision == "due":  # Nobody has decided anything: the call runs again, and finds out for itself.
         return () if wait.kind in ("timer", "signal") else (P.ACTING,)
     run.call(call_of(wait.address)).answers[wait.address] = Answer(wait.subject, event.decision, event.text, at)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from wardian.core.limits import Limits
+from wardian.core.process import Process
 
 Effect = Literal["composite", "read", "wait", "idempotent", "checkable", "write"]
 WRITES: frozenset[Effect] = frozenset({"idempotent", "checkable", "write"})
@@ -25,6 +26,7 @@ class AgentSpec(Struct, frozen=True, omit_defaults=True):
     tools: tuple[Contract, ...] = ()
     output: dict[str, Any] | None = None
     notifies: bool = False
+    process: Process | None = None
 
     def can_advance(self, recorded: "AgentSpec") -> bool:
         """Wording may have changed and tools may have been added; what the run relies on may not."""
@@ -51,6 +53,7 @@ class Options(Struct, frozen=True):
     auto_approve: bool = False
     confirm_writes: bool = False
     tune: bool = False
+    no_cache: bool = False
     approval_ttl: float = 86_400
     cwd: str = ""
     base_dir: str | None = None

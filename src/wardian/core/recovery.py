@@ -19,7 +19,7 @@ JITTER = 0.2
 class Retry(Struct, frozen=True):
     """How often to try. Times are in seconds, and `attempts` counts the first.
 
-    Time-outs, connection errors and the exceptions in `on` are tried again. Once `circuit_after` attempts in a row
+    Connection errors, `timeouts` and the exceptions in `on` are tried again. Once `circuit_after` attempts in a row
     have failed, across calls, each further one waits `circuit_wait` first.
     """
 
@@ -31,6 +31,7 @@ class Retry(Struct, frozen=True):
     circuit_after: int = 3
     circuit_wait: float = 30
     exhausted: Literal["human_review", "quarantine", "fail"] = "human_review"
+    timeouts: bool = True
 
 
 NO_RETRY = Retry(attempts=1, exhausted="fail")
@@ -93,7 +94,8 @@ def choose(fault: Fault, now: Situation, policy: Retry) -> tuple[Strategy, float
         return "human_review", 0
     if fault.category == "context_overflow" and now.can_degrade:
         return "degrade", 0
-    if fault.category in RETRYABLE and in_time and now.attempts < policy.attempts:
+    passing = fault.category in RETRYABLE and (policy.timeouts or fault.category != "timeout")
+    if passing and in_time and now.attempts < policy.attempts:
         return again
     if now.can_fall_back:
         return "fallback", 0

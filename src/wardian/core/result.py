@@ -31,7 +31,9 @@ class Result(Struct, frozen=True):
 def result_of(session: str, run: Run) -> Result:
     output: Any = run.end.output if run.end and (run.end.output or run.end.status == "completed") else None
     error = run.end.error if run.end else None
-    if output and run.kind != "prompt":
+    if output and run.flow:
+        output = msgspec.json.decode(output)
+    elif output and run.kind != "prompt":
         value = msgspec.json.decode(output)
         output, error = value.get("result"), value.get("error")
         if value.get("committed"):

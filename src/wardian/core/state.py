@@ -8,6 +8,7 @@ from wardian.core.fsm import Phase
 from wardian.core.limits import Limits
 from wardian.core.messages import Message, ToolCall, ToolResult, Usage
 from wardian.core.options import AgentSpec, Options
+from wardian.core.process import Flow, Stage
 
 PAUSE = ev.Wait("pause", "The run is paused.")
 
@@ -66,6 +67,19 @@ class Run(Struct):
     failed_calls: list[int] = []
     host_calls: int = 0
     journal_bytes: int = 0
+    flow: Flow | None = None
+
+    @property
+    def connecting(self) -> bool:
+        """A workflow connects to its tools' servers before its first stage."""
+        return bool(self.flow and not self.flow.path)
+
+    @property
+    def halted(self) -> str | None:
+        """Why its calls may go no further."""
+        if self.stop:
+            return self.stop.reason
+        return "The stage ran out of time." if self.flow and self.flow.timed_out else None
 
     @property
     def pending(self) -> ev.Wait | None:
@@ -112,7 +126,13 @@ class State(Struct):
     def window(self) -> int | None:
         found = self.found_window
         own = found.tokens if found and self.run and found.model == self.run.model else None
-        return self.options.context_window or own
+        window, budget = self.options.context_window or own, self.agent.process and self.agent.process.token_budget
+        return min(window or budget, budget) if budget else window
+
+    @property
+    def stage(self) -> Stage | None:
+        process, flow = self.agent.process, self.run and self.run.flow
+        return process.stages.get(flow.stage) if process and flow else None
 
     @property
     def unfinished(self) -> Run | None:

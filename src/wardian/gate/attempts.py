@@ -18,7 +18,7 @@ from wardian.core.mail import Late
 from wardian.core.options import WRITES
 from wardian.core.recovery import Fault, Situation, choose
 from wardian.core.values import encode, well_formed
-from wardian.gate import files
+from wardian.gate import files, rules
 from wardian.gate.context import Abort, Context, Output, Suspend
 from wardian.gate.tool import Tool
 from wardian.gate.waits import wait_until
@@ -37,12 +37,15 @@ _RISKS = {
 }
 
 
-def output_of(tool: Tool[..., Any], value: Any) -> Output:
+def checked_output(ctx: Context, tool: Tool[..., Any], value: Any) -> Output:
     try:
-        return Output.of(value)
+        output = Output.of(value)
     except (TypeError, ValueError, RecursionError) as error:
         message = f"{tool.name} returned something that has no JSON form: {error}"
         raise Failure(message, effect="committed" if tool.effect in WRITES else "none") from error
+    if ctx.cleared and (process := ctx.state.agent.process):
+        rules.check_result(process, ctx.cleared, tool, output)
+    return output
 
 
 @dataclass
@@ -92,7 +95,7 @@ class Attempts:
         edit: files.Edit = await self.tool.run(ctx, self.values)
         async with self._claim({path: True for path in (edit.path, edit.to) if path}):
             plan = files.plan(edit)
-            if self.tool.approval or (ctx.state.options.confirm_writes and ctx.run.kind != "undo"):
+            if self.tool.approval or ctx.review or (ctx.state.options.confirm_writes and ctx.run.kind != "undo"):
                 message = f"{edit.action.capitalize()} {edit.path}{edit.to and ' to '}{edit.to}"
                 overwrites = edit.to and len(plan.images) > 1
                 self._approve(
@@ -108,16 +111,15 @@ class Attempts:
 
     async def _perform(self) -> Output:
         ctx, tool = Context(self.ctx.gate, self.ctx.frame, self.ctx.address, self.entry.began_at), self.tool
-        if tool.approval and not self.entry.attempts:
-            asks = tool.approval is True or await tool.run(ctx, self.values, tool.approval)
-            if asks:
+        if (tool.approval or self.ctx.review) and not self.entry.attempts:
+            asks = await tool.run(ctx, self.values, tool.approval) if callable(tool.approval) else tool.approval
+            if asks or self.ctx.review:
                 self._approve(asks if isinstance(asks, dict) else {})
         limit = tool.timeout
         if tool.effect == "read":  # A deadline that nobody asked for never interrupts a write.
             limit = min(limit or ctx.frame.host_seconds, ctx.frame.host_seconds)
         async with self._claim(await self._resources()):
             await self._begin()
-            ctx.gate.writes_in_flight += tool.effect in WRITES
             try:
                 async with asyncio.timeout(limit):
                     value = await tool.run(ctx, self.values)
@@ -129,9 +131,7 @@ class Attempts:
                 cure = "Raise its timeout" if limit == tool.timeout else "Raise --host-timeout"
                 message = f"{tool.name} did not finish in {limit:.3g} s. {cure}"
                 raise Failure(message, "timeout", effect="unknown" if tool.effect in WRITES else "none") from None
-            finally:
-                ctx.gate.writes_in_flight -= tool.effect in WRITES
-        return output_of(tool, value)
+        return checked_output(self.ctx, tool, value)
 
     def _let_go(self, ctx: Context) -> None:
         """A thread cannot be stopped, only asked to. If it writes, whatever it does later is put on record."""
@@ -151,6 +151,8 @@ class Attempts:
         """It runs just before dispatch. If the consequence has changed or the approval is too old, it asks again."""
         ctx, tool, entry = self.ctx, self.tool, self.entry
         answer, options, held = ctx.answer, ctx.state.options, ctx.state.holdings
+        review = ctx.review  # One that a pack demands is for this call alone, and for a person to give.
+        standing = None if review else tool.standing
         if entry.attempts:
             return
         if answer and answer.decision == "deny":
@@ -158,11 +160,11 @@ class Attempts:
         subject = sha256(entry.fingerprint + encode([detail, covers, held.sources])).hexdigest()
         if answer and answer.subject == subject and now_ms() - answer.at <= options.approval_ttl * 1000:
             entry.approved_by = "user"
-            if tool.standing and answer.decision == "approve":
-                ctx.gate.log.append(Allowed(tool.standing))
-        elif tool.standing and held.allowed.get(tool.standing) == len(held.sources):
+            if standing and answer.decision == "approve":
+                ctx.gate.log.append(Allowed(standing))
+        elif standing and held.allowed.get(standing) == len(held.sources):
             entry.approved_by = "user"
-        elif options.auto_approve:
+        elif options.auto_approve and not review:
             entry.approved_by = "auto-approve"
         else:
             risk = _RISKS[tool.effect]
@@ -172,9 +174,13 @@ class Attempts:
             detail = {"tool": tool.name, **shown, "risk": risk, **detail}
             if held.sources:
                 detail["sources"] = list(held.sources)
-            if tool.standing:
+            if standing:
                 detail["lasts"] = "for this tool's later calls too, until the session reads from a new source"
-            raise Suspend(Wait("approval", detail.pop("message", f"Call {tool.name}?"), ctx.address, subject, detail))
+            message, due = detail.pop("message", f"Call {tool.name}?"), None
+            if review:
+                message, due = review.reason, review.timeout and now_ms() + review.timeout
+                detail |= {"approverRole": review.role} if review.role else {}
+            raise Suspend(Wait("approval", message, ctx.address, subject, detail, due))
 
     def _arguments(self) -> Any:
         return msgspec.json.decode(encode(self.tool.shown(self.values)))

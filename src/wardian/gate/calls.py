@@ -94,7 +94,7 @@ async def run_call(gate: Gate, call: Call, tools: Tools, fresh: bool) -> ev.Wait
 async def abandon(gate: Gate, call: Call) -> None:
     """Only a call that is known to have done nothing is described as not run."""
     ctx = await _open(gate, call, fresh=not call.started)
-    wait, reason = ctx.run.wait, ctx.run.stop.reason if ctx.run.stop else ""
+    wait, reason = ctx.run.wait, ctx.run.halted or ""
     unapproved = wait is not None and wait.kind == "approval" and wait.address == ctx.address
     ran = call.started and not unapproved
     ctx.frame.unrepeatable = True
@@ -162,6 +162,7 @@ def _finish(ctx: Context, outcome: Output | dict[str, Any], success_key: bool) -
             progress=bool(done or frame.waited or changes),
             host_calls=max(0, frame.host_calls - 1),
             journal_bytes=frame.journal_bytes + sum(entry.size for entry in frame.recorded.values()),
+            verdicts=tuple(frame.verdicts),
         )
     )
 

@@ -15,11 +15,13 @@ from wardian.core.events import Blob, Change, SourceRead, Wait
 from wardian.core.failures import Failure
 from wardian.core.journal import Entry
 from wardian.core.options import WRITES
+from wardian.core.process import Review, Verdict
 from wardian.core.state import Answer, Call, Run, State
 from wardian.core.values import encode
 
 if TYPE_CHECKING:
     from wardian.gate.gate import Gate
+    from wardian.gate.rules import Clearance
     from wardian.gate.tool import Tool
 
 
@@ -80,6 +82,7 @@ class Frame:
     shared_bytes: int = 0
     writes: list[Entry] = field(default_factory=list)
     kept: dict[str, Any] = field(default_factory=dict)
+    verdicts: dict[Verdict, None] = field(default_factory=dict)
     now: int = 0
     replayed: int = 0
     created: int = 0
@@ -96,6 +99,7 @@ class Context:
     """A tool gets one by having a parameter of this type.
 
     `cancelled` is set when the run is cancelled or the attempt times out; an `async` tool is also cancelled as usual.
+    Under a pack, this call is `cleared`, perhaps subject to a `review`, and is made `within` another that was.
     """
 
     def __init__(self, gate: "Gate", frame: Frame, address: str, began_at: int = 0) -> None:
@@ -105,6 +109,9 @@ class Context:
         self.began_at = began_at
         self.cancelled = threading.Event()
         self.thread: Future[Any] | None = None
+        self.cleared: Clearance | None = None
+        self.within: Clearance | None = None
+        self.review: Review | None = None
         self._children = 0
 
     @property
@@ -178,4 +185,6 @@ class Context:
         if self.began_at:
             raise Failure('Only a tool with effect="composite" can call other tools or wait.')
         self._children += 1
-        return Context(self.gate, self.frame, f"{self.address}.{self._children - 1}")
+        child = Context(self.gate, self.frame, f"{self.address}.{self._children - 1}")
+        child.within = self.cleared or self.within
+        return child

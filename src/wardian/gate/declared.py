@@ -6,30 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from wardian.core.failures import Failure
 from wardian.core.options import Contract
+from wardian.core.schemas import SHOWN_ERRORS, misfits, validator_for
 from wardian.gate.tool import Tool
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator
-
-SHOWN_ERRORS = 5
-
-
-def validator_for(schema: Any) -> "Validator":
-    """Raises `Failure` for a schema that is invalid or refers to another document: nothing is ever fetched."""
-    import jsonschema_rs
-
-    def refuse(uri: str) -> Any:
-        raise ValueError(f"it refers to {uri}")
-
-    try:
-        return jsonschema_rs.validator_for(schema, retriever=refuse)
-    except (ValueError, jsonschema_rs.ReferencingError) as error:
-        raise Failure(f"The schema cannot be used: {str(error).splitlines()[0]}") from error
-
-
-def misfits(validator: "Validator", value: Any, most: int) -> list[str]:
-    errors = zip(range(most), validator.iter_errors(value), strict=False)
-    return [f"/{'/'.join(map(str, error.instance_path))}: {error.message[:300]}" for _, error in errors]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,13 @@ from wardian.core.failures import Failure
 from wardian.core.journal import Entry
 from wardian.core.mail import Late
 from wardian.core.options import WRITES
-from wardian.core.values import well_formed
-from wardian.gate.attempts import Attempts, output_of
+from wardian.core.values import encode, well_formed
+from wardian.gate import rules
+from wardian.gate.attempts import Attempts, checked_output
 from wardian.gate.context import Abort, Context, Output, Suspend
 from wardian.gate.orphans import Orphans
 from wardian.gate.services import Services
-from wardian.gate.tool import Tool
+from wardian.gate.tool import Tool, builtin
 from wardian.sandbox.children import Children
 from wardian.sandbox.pool import Pool
 from wardian.store.late import report_late
@@ -37,6 +38,15 @@ _canonical = msgspec.json.Encoder(order="sorted")
 
 class Diverged(BaseException):
     """Code that is catching up with its journal asked for something else."""
+
+
+async def _about(arguments: Any) -> dict[str, Any]:
+    return {"arguments": arguments, "risk": "The pack asks for a review of this call, with all that it does."}
+
+
+@builtin("read", approval=_about)
+async def _reviewed(arguments: Any) -> None:
+    pass
 
 
 @dataclass
@@ -58,6 +68,7 @@ class Gate:
     tools: Mapping[str, Tool[..., Any]]
     context: Any = None
     replaying: bool = False
+    leaving: bool = False
     writes_in_flight: int = 0
     failures_in_a_row: Counter[str] = field(default_factory=Counter)
     _orphans: Orphans | None = None
@@ -65,8 +76,14 @@ class Gate:
     async def invoke(self, ctx: Context, tool: Tool[..., Any], arguments: dict[str, Any]) -> Output:
         frame = ctx.frame
         self._count(ctx)
+        if process := ctx.state.agent.process:
+            ctx.cleared = rules.judge(ctx, process, tool, arguments)
+            ctx.review = ctx.cleared.review if ctx.cleared else ctx.review
         if tool.effect == "composite":
-            return output_of(tool, await tool.run(ctx, self._admit(tool, arguments)))
+            values = self._admit(tool, arguments)
+            if ctx.review:
+                await self._review(ctx, tool, values)
+            return checked_output(ctx, tool, await tool.run(ctx, values))
 
         text = _canonical.encode(arguments)
         fingerprint = sha256(tool.name.encode() + text).digest()[:16]
@@ -81,7 +98,7 @@ class Gate:
                 entry.data = await self.log.get(entry.blob)
         elif self.replaying:
             raise Diverged(f"it called {shown}, which is not in the record")
-        elif ctx.run.paused or ctx.run.stop:
+        elif ctx.run.paused or ctx.run.halted or self.leaving:
             raise Suspend(None)
         else:
             kept = text if tool.effect in ("write", "idempotent") else b""
@@ -99,6 +116,12 @@ class Gate:
             raise Failure(entry.error)
         data, entry.data = entry.data, b""
         return Output(data, entry.binary)
+
+    async def _review(self, ctx: Context, tool: Tool[..., Any], values: dict[str, Any]) -> None:
+        """A composite has no entry of its own, so its review gets one."""
+        child, shown = ctx.child(), msgspec.json.decode(encode(tool.shown(values)))
+        child.review = ctx.review
+        await self.invoke(child, replace(_reviewed, name=tool.name), {"arguments": shown})
 
     def _count(self, ctx: Context) -> None:
         frame, run = ctx.frame, ctx.run
@@ -124,6 +147,7 @@ class Gate:
         log = self.log
         ctx.began_at = entry.began_at
         orphans = await self._load_orphans(ctx) if tool.effect in WRITES else None
+        self.writes_in_flight += tool.effect in WRITES
         try:
             values = self._admit(tool, arguments)
             if orphans and not entry.attempts and (earlier := await orphans.take(ctx, tool, values, entry)):
@@ -134,6 +158,8 @@ class Gate:
             entry.data, entry.binary, entry.refused, entry.fault = output.data, output.binary, output.refused, None
         except Failure as failure:
             entry.error = well_formed(str(failure))
+        finally:
+            self.writes_in_flight -= tool.effect in WRITES
         entry.done, entry.at = True, now_ms()
         if not entry.in_doubt:
             entry.changes = tuple(msgspec.structs.replace(change, head=b"") for change in entry.changes)

@@ -10,9 +10,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from wardian.core.failures import Failure, UsageError
+from wardian.core.schemas import validator_for
 from wardian.core.values import encode
 from wardian.gate.context import Context, Output
-from wardian.gate.declared import Declared, validator_for
+from wardian.gate.declared import Declared
 from wardian.gate.tool import Tool
 from wardian.plugins.fetch.config import Config, Kilobytes, Milliseconds
 from wardian.plugins.fetch.response import as_json

@@ -5,10 +5,13 @@ import queue
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from os import PathLike
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+import msgspec
 
 from wardian.core.failures import UsageError
 from wardian.core.result import Result
+from wardian.core.values import encode
 from wardian.gate.tool import Tool
 from wardian.models.model import Model
 from wardian.runtime import background
@@ -22,6 +25,10 @@ from wardian.runtime.runs import Runs
 from wardian.runtime.settings import Settings
 from wardian.runtime.updates import Listener, Update
 
+if TYPE_CHECKING:
+    from wardian.packs.load import Loaded, Source
+    from wardian.runtime.memory import BlockingMemory
+
 T = TypeVar("T")
 
 
@@ -29,7 +36,8 @@ class Agent:
     """A model with tools. One agent serves any number of runs at once, from any thread or event loop.
 
     `output` is a type that answers must fit. `notify(id, result)` is called when a run finishes or needs a person.
-    `mcp` is an `mcpServers` block. Any other keyword is a setting, named like its flag: `max_steps`, `auto_approve`.
+    `mcp` is an `mcpServers` block. Runs follow the `pack`, a path or a dict, and `choose` picks its task, workflow or
+    profiles. Any other keyword is a setting, named like its flag: `max_steps`, `auto_approve`.
     """
 
     def __init__(
@@ -45,6 +53,8 @@ class Agent:
         fallback_model: str | Model | None = None,
         notify: Notify | None = None,
         mcp: dict[str, Any] | None = None,
+        pack: "Source | Loaded | None" = None,
+        choose: dict[str, str] | None = None,
         **settings: Any,
     ) -> None:
         models = {"model": model, "fallback_model": fallback_model}
@@ -52,12 +62,23 @@ class Agent:
         names = models | {key: value.name for key, value in objects.items()}
         self.settings = Settings(settings | names | {"store": store, "base_dir": base_dir, "mcp_servers": mcp})
         self.app = App.of(name, instructions, tools, output, tuple(objects.values()), notify, self.settings.chosen)
+        if pack is not None:
+            from wardian.runtime.binding import with_pack
+
+            self.app = with_pack(self.app, pack, self.settings, choose)
 
     @asynccontextmanager
     async def runs(self, context: Any = None, listener: Listener | None = None) -> AsyncIterator[Runs]:
         """Every operation below, for async code: `async with agent.runs() as runs: await runs.cancel(id)`."""
         async with resources_for(self.settings) as resources:
             yield Runs(resources, self.settings, self.app, context, listener)
+
+    @property
+    def memory(self) -> "BlockingMemory":
+        """What is remembered between sessions: `add`, `search`, `update`, `delete` and more."""
+        from wardian.runtime.memory import BlockingMemory
+
+        return BlockingMemory(self.runs)
 
     async def _do(
         self, work: Callable[[Runs], Awaitable[T]], context: Any = None, listener: Listener | None = None
@@ -68,59 +89,71 @@ class Agent:
     def _wait(self, work: Callable[[Runs], Awaitable[T]], context: Any = None) -> T:
         return background.wait(self._do(work, context))
 
+    def _start(
+        self,
+        prompt: Any,
+        session: str | None,
+        key: str | None,
+        attach: Sequence[Attachment],
+        skills: Sequence[str],
+        metadata: dict[str, Any] | None,
+    ) -> Callable[[Runs], Awaitable[Result]]:
+        try:
+            if self.app.spec.process and not isinstance(prompt, str):
+                prompt = encode(prompt).decode()
+            plain = metadata and msgspec.json.decode(encode(metadata), type=dict[str, Any])
+        except (TypeError, ValueError, msgspec.ValidationError) as error:
+            raise UsageError(f"The input and the metadata must have a JSON form: {error}") from error
+        return lambda runs: runs.start(prompt, session, key, attach=attach, skills=skills, metadata=plain)
+
     async def arun(
         self,
-        prompt: str,
+        prompt: Any,
         *,
         session_id: str | None = None,
         idempotency_key: str | None = None,
         context: Any = None,
         attach: Sequence[Attachment] = (),
         skills: Sequence[str] = (),
+        metadata: dict[str, Any] | None = None,
     ) -> Result:
         """`run` for async code. Async tools run on the caller's loop, and cancelling the task cancels the run."""
-        return await self._do(
-            lambda runs: runs.start(prompt, session_id, idempotency_key, attach=attach, skills=skills), context
-        )
+        return await self._do(self._start(prompt, session_id, idempotency_key, attach, skills, metadata), context)
 
     def run(
         self,
-        prompt: str,
+        prompt: Any,
         *,
         session_id: str | None = None,
         idempotency_key: str | None = None,
         context: Any = None,
         attach: Sequence[Attachment] = (),
         skills: Sequence[str] = (),
+        metadata: dict[str, Any] | None = None,
     ) -> Result:
         """Run until the answer, or until something has to be waited for. A failed run is a result, not an exception.
 
         `session_id` continues that conversation, or begins one under that id. A request that is repeated with the same
         `idempotency_key` gets the first one's run. Tools see `context` as `Context.context`. `attach` takes paths, or
-        pairs of a name and bytes: the model may read them, and is shown those that are images.
+        pairs of a name and bytes: the model may read them, and is shown those that are images. For an agent
+        with a pack, `prompt` is the task's input, and guards read `metadata`.
         """
-        return self._wait(
-            lambda runs: runs.start(prompt, session_id, idempotency_key, attach=attach, skills=skills), context
-        )
+        return self._wait(self._start(prompt, session_id, idempotency_key, attach, skills, metadata), context)
 
     def stream(
         self,
-        prompt: str,
+        prompt: Any,
         *,
         session_id: str | None = None,
         idempotency_key: str | None = None,
         context: Any = None,
         attach: Sequence[Attachment] = (),
         skills: Sequence[str] = (),
+        metadata: dict[str, Any] | None = None,
     ) -> "Stream":
         """`run`, as updates for `for` or `async for`."""
-        return Stream(
-            lambda tell: self._do(
-                lambda runs: runs.start(prompt, session_id, idempotency_key, attach=attach, skills=skills),
-                context,
-                tell,
-            )
-        )
+        start = self._start(prompt, session_id, idempotency_key, attach, skills, metadata)
+        return Stream(lambda tell: self._do(start, context, tell))
 
     def execute(self, code: str, event: Any = None, *, session_id: str | None = None, context: Any = None) -> Result:
         """Run a handler with no model. `output` is what it returns."""

@@ -1,12 +1,12 @@
 """An agent's code, which a log cannot hold: its tools, its output type, and any model that is a Python object."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
+from wardian.core.checks import broken, parsed, unfenced
 from wardian.core.events import RunKind
 from wardian.core.failures import UsageError
 from wardian.core.options import AgentSpec, Options
@@ -18,7 +18,6 @@ from wardian.models.providers import PREFIXES
 from wardian.plugins.http_tools import http_tools
 from wardian.tools.catalog import BUILT_IN
 
-_FENCED = re.compile(r"```(?:json)?\s*(.*)```", re.DOTALL)
 Notify = Callable[[str, Result], Any]
 
 
@@ -69,7 +68,16 @@ class App:
         models = filter(None, (options.model, options.fallback_model)) if kind == "prompt" else ()
         return kind == "undo" or (self.spec.can_advance(agent) and all(map(self.has_model, models)))
 
+    def admit(self, prompt: str, metadata: Mapping[str, Any], needs_model: bool) -> None:
+        """A pack's input is checked before anything is stored."""
+        if not (process := self.spec.process):
+            return
+        if not needs_model:
+            raise UsageError(f"This agent follows the pack {process.pack}, so it runs nothing but its workflow.")
+        scope = {"input": parsed(prompt), "variables": {}, "metadata": process.metadata | dict(metadata)}
+        if fault := broken(process.admission, scope):
+            raise UsageError(f"The pack {process.pack} refuses that. {fault[1]}")
+
     def parse(self, answer: str) -> Any:
         """Raises `msgspec.MsgspecError`."""
-        fenced = _FENCED.search(answer) if not answer.lstrip().startswith(("{", "[", '"')) else None
-        return convert(msgspec.json.decode(fenced[1] if fenced else answer), self.output)
+        return convert(msgspec.json.decode(unfenced(answer)), self.output)

@@ -7,7 +7,9 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
+from wardian.cache.caches import Caches
 from wardian.core import events as ev
+from wardian.core import workflow
 from wardian.core.compaction import CHARS_PER_TOKEN, estimate_tokens
 from wardian.core.decide import (
     Abandon,
@@ -24,22 +26,26 @@ from wardian.core.decide import (
 )  # fmt: skip
 from wardian.core.failures import Failure, StoreError
 from wardian.core.messages import Message, ToolCall, ToolSpec, Usage, UserMessage
+from wardian.core.options import AgentSpec
 from wardian.core.recovery import Fault, Retry, Situation, choose
 from wardian.core.state import Call
 from wardian.core.values import well_formed
 from wardian.gate.calls import abandon, run_call
 from wardian.gate.gate import Gate
+from wardian.gate.tool import Tool
 from wardian.models import facts
 from wardian.models.model import Model, Prompt, Reply
 from wardian.plugins.catalog import PLUGINS
 from wardian.runtime import summary
 from wardian.runtime.app import App
+from wardian.runtime.caching import Caching, Front
 from wardian.runtime.inbox import read_commands
 from wardian.runtime.resources import Resources
 from wardian.runtime.settings import Settings
 from wardian.runtime.updates import Listener, Update
 from wardian.store.log import Log
 from wardian.store.store import now_ms
+from wardian.tools import of_packs
 from wardian.tools.catalog import BUILT_IN, READS, SCRIPTABLE, listed_tools, system_prompt
 from wardian.tools.undo import undo
 
@@ -48,6 +54,11 @@ LINGER_MS = 60_000
 POLL_SECONDS = 0.1
 LOOK_UP_WINDOW_AT = 24_000
 """Tokens. The tables are slow to load, and the few hosted models with a smaller window say when it overflows."""
+
+
+def _front_of(agent: AgentSpec, allowed: tuple[str, ...], tune: bool) -> Front:
+    tools = of_packs.listed(agent, BUILT_IN) if agent.process else listed_tools(agent, allowed, tune)
+    return system_prompt(agent), tools
 
 
 class Driver:
@@ -66,6 +77,12 @@ class Driver:
         own = {contract.name: app.tools[contract.name] for contract in agent.tools if contract.name in app.tools}
         if self.run.kind == "exec":
             own |= SCRIPTABLE
+        self._tools: dict[str, Tool[..., Any]] = {"undo": undo} if self.run.kind == "undo" else BUILT_IN | own
+        config = settings.chosen
+        if self.run.flow and (process := agent.process):
+            own, self._tools = of_packs.bound(process, own, BUILT_IN)
+            theirs = {name: entry for name, entry in process.servers.items() if entry}
+            config = config | {"mcp_servers": theirs | config.get("mcp_servers", {})}
         self.gate = Gate(
             log,
             resources.pool,
@@ -73,13 +90,15 @@ class Driver:
             settings.home,
             settings.protected,
             resources.services,
-            settings.chosen,
+            config,
             self._ask_aside,
             own,
             context,
         )
-        self._tools = {"undo": undo} if self.run.kind == "undo" else BUILT_IN | own
-        self._front = system_prompt(agent), listed_tools(agent, allowed, self.state.options.tune)
+        self._caching = Caching(log, resources.services[Caches], settings.chosen)
+        self._shown = agent, allowed, self.state.options.tune
+        self.linger_ms = LINGER_MS
+        self._thoughts: dict[int, Message] = {}
         self._looked_up = ""
         self._models: dict[str, Model] = {model.name: model for model in app.models}
         self._step: asyncio.Timeout | None = None
@@ -102,27 +121,42 @@ class Driver:
             del self._resources.wakers[self.log.session]
             del self.gate  # It refers back here, and the cycle would keep the conversation until a full collection.
 
+    @property
+    def _staying(self) -> bool:
+        return self._able and self.log.session not in self._resources.leaving
+
     async def advance(self) -> None:
         log = self.log
         while True:
             match command := decide(self.state):
-                case ev.RunFinished():
-                    self._report(command)
-                case ev.StopRequested():
+                case ev.RunFinished() | ev.WaitOpened():
+                    self.report(command)
+                case (
+                    ev.StopRequested()
+                    | ev.StageEntered()
+                    | ev.StageCompleted()
+                    | ev.StageFailed()
+                    | ev.AnswerRejected()
+                ):
                     log.append(command)
                 case Abandon(calls):
                     await log.commit()
                     for call in calls:
                         await abandon(self.gate, call)
-                case Park(due) if self._able and due is not None and due - now_ms() <= LINGER_MS:
+                case Park() if self._staying and self._lingers(command):
                     await self._interruptibly(command)
-                case AskModel() | Compact() | Invoke() | CheckAnswer() if self._able:
+                case AskModel() | Compact() | Invoke() | CheckAnswer() if self._staying:
                     await self._interruptibly(command)
                 case _:
                     await log.commit(sync=True)
                     return
 
-    def _report(self, event: ev.RunFinished | ev.WaitOpened) -> None:
+    def _lingers(self, park: Park) -> bool:
+        """Never for a person, though their time may have run out."""
+        patience = 0 if self.run.wait and self.run.wait.kind == "approval" else self.linger_ms
+        return park.due is not None and park.due - now_ms() <= patience
+
+    def report(self, event: ev.RunFinished | ev.WaitOpened) -> None:
         self.log.append(event)
         needs_a_person = isinstance(event, ev.WaitOpened) and event.wait.kind not in ("timer", "signal")
         if self.state.agent.notifies and (needs_a_person or self.run.end):
@@ -163,11 +197,23 @@ class Driver:
             left = time_left(self.state, run)
             if left is not None and run.status == "running" and not run.stop and now_ms() - run.last_at >= left * 1000:
                 self.log.append(out_of_time(self.state))
+            if (due := self._stage_due) and now_ms() >= due:
+                self.log.append(ev.StageTimedOut(tuple(call.request.id for call in run.calls if not call.result)))
+            self.gate.leaving = not self._staying
             # A cancel reaches a write in flight; a deadline does not.
-            stop = run.stop and (run.stop.status == "cancelled" or not self.gate.writes_in_flight)
+            cancelled = run.stop and run.stop.status == "cancelled"
+            stop = cancelled or ((run.halted or self.gate.leaving) and not self.gate.writes_in_flight)
             woken = wait is not None and (run.wait is not wait or run.paused)
             if (stop or woken) and self._step and not self._step.expired():
                 self._step.reschedule(0)
+
+    @property
+    def _stage_due(self) -> int | None:
+        run, process = self.run, self.state.agent.process
+        if process and run.flow and run.status == "running" and not (run.stop or run.reply):
+            left = workflow.time_left(process, run, run.flow)
+            return None if left is None else run.last_at + left
+        return None
 
     async def _sleep_until(self, due: int) -> None:
         await self.log.commit()
@@ -191,8 +237,8 @@ class Driver:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
         # A run waits for one thing at a time. Any other call that waits will say so when it runs again.
-        if (wait := next(filter(None, waits), None)) and not self.run.stop:
-            self._report(ev.WaitOpened(wait))
+        if (wait := next(filter(None, waits), None)) and not self.run.halted:
+            self.report(ev.WaitOpened(wait))
 
     async def run_call(self, call: Call, fresh: bool) -> ev.Wait | None:
         return await run_call(self.gate, call, self._tools, fresh)
@@ -203,7 +249,7 @@ class Driver:
         except msgspec.MsgspecError as error:
             self.log.append(ev.AnswerRejected(f"That answer does not fit: {error}. Answer again, with only the JSON."))
         else:
-            self._report(ev.RunFinished("completed", answer))
+            self.report(ev.RunFinished("completed", answer))
 
     async def consult(self, command: AskModel | Compact) -> None:
         state, summaries = self.state, self._resources.summaries
@@ -217,13 +263,21 @@ class Driver:
             await self._take_summary(state.summarising[0])
         else:
             try:
-                reply = await self._ask()
+                reply, served = await self._ask()
             except Failure as failure:
                 self._recover(failure)
                 return
+            if self.run.flow and self.run.flow.timed_out:
+                return
             calls = tuple(map(self._numbered, reply.message.calls, range(1, len(reply.message.calls) + 1)))
             message = replace(reply.message, calls=calls)
-            self.log.append(ev.ModelReplied(message, reply.usage, reply.truncated, reply.prefix, self._cost(reply)))
+            stage = state.stage
+            if stage and not stage.keeps_thoughts:
+                full, message = message, replace(message, reasoning=())
+                if calls and full.reasoning:
+                    self._thoughts[calls[0].id] = full
+            cost = 0 if served == "hit" else self._cost(reply)
+            self.log.append(ev.ModelReplied(message, reply.usage, reply.truncated, reply.prefix, cost, served))
 
     async def _look_up_window(self) -> ev.WindowFound | None:
         state, model = self.state, self.run.model
@@ -250,7 +304,7 @@ class Driver:
             self._recover(reply)
 
     def _cost(self, reply: Reply) -> float:
-        if self.state.options.max_cost is None:
+        if self.state.options.max_cost is None and not (self.state.agent.process and self.state.agent.process.priced):
             return 0
         # A server that sends no counts must not make the budget endless.
         guess = Usage(self.state.context_tokens, estimate_tokens(reply.message))
@@ -276,13 +330,17 @@ class Driver:
         self.log.append(ev.ModelConsulted(reply.usage, self._cost(reply), reply.message.model))
         return reply.message.text
 
-    async def _ask(self) -> Reply:
+    async def _ask(self) -> tuple[Reply, ev.Served]:
         state, effort = self.state, self.state.options.reasoning_effort
-        if not self.run.steps and not self._app.tools:
+        if not self.run.steps and "execute_javascript" in self._tools and (self.run.flow or not self._app.tools):
             self._resources.pool.warm(state.user, state.limits)
         functions = "\n".join(plugin.api for name, plugin in PLUGINS.items() if name in state.holdings.usable)
-        prompt = self._prompt(*self._front, state.messages, functions=functions, reasoning_effort=effort)
-        return await self._model.reply(prompt, self._on_delta)
+        front = await self._caching.front(_front_of, *self._shown)
+        messages = state.messages
+        if self._thoughts:  # Providers want them back after a call, though the pack keeps them out of the log.
+            messages = [self._thoughts.get(m.calls[0].id, m) if getattr(m, "calls", ()) else m for m in messages]  # type: ignore[union-attr]
+        prompt = self._prompt(*front, messages, functions=functions, reasoning_effort=effort)
+        return await self._caching.reply(self._model, prompt, self._on_delta)
 
     def _summary_prompt(self, cut: int) -> Prompt:
         state, attempts = self.state, self.run.trouble.attempts if self.run.trouble else 0

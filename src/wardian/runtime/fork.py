@@ -57,7 +57,7 @@ async def fork(runs: Runs, run: str, step: int, model: str | None = None) -> For
     async for stored in store.run_events(info):
         apply(state, stored.event, stored.at)
         assert state.run
-        if state.run.steps == step and state.run.phase is Phase.REASONING:
+        if state.run.steps == step and state.run.phase is Phase.REASONING and (state.stage or not state.run.flow):
             break
     else:
         assert state.run
@@ -77,11 +77,12 @@ async def fork(runs: Runs, run: str, step: int, model: str | None = None) -> For
     fallback = runs.model(named) if (named := runs.settings["fallback_model"]) else fallback
     options = with_prices(replace(options, model=runs.model(model or options.model), fallback_model=fallback))
     session, new_run, held = new_id("ses"), new_id("run"), state.holdings
+    flow = state.run.flow and replace(state.run.flow, began=0, first_began=0, not_before=0)
     async with own(store, session, runs.user) as log:
         assert log
         await _copy(log, runs.user, state, options)
         inbox.grant(log, runs.settings.folder())
-        log.append(ev.RunStarted(new_run, state.run.prompt, forked=True, brief=state.run.brief))
+        log.append(ev.RunStarted(new_run, state.run.prompt, forked=True, brief=state.run.brief, flow=flow))
         log.append(ev.RunPaused(True))
         await log.commit(sync=True)
 

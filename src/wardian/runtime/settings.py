@@ -10,11 +10,13 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 from msgspec import Meta
 
+from wardian.cache import policy
 from wardian.core.failures import Failure, UsageError, suggest
 from wardian.core.limits import Limits
 from wardian.core.options import Options
 from wardian.core.profiles import stacked
 from wardian.gate.jail import Jail
+from wardian.runtime.config_yaml import variables_of
 from wardian.skills.library import real_folders
 
 
@@ -39,6 +41,8 @@ MS, COUNT, KB = _whole("MS", 1), _whole("N", 1), _whole("KB", 8, 1 << 19)
 EFFORT = Kind(Literal["low", "medium", "high", "xhigh"], "LEVEL", "low, medium, high or xhigh")
 ENGINE = Kind(Literal["auto", "microvm", "process"], "auto|microvm|process", "auto, microvm or process")
 RISK = Kind(Literal["LOW", "MEDIUM", "HIGH", "CRITICAL"], "LEVEL", "LOW, MEDIUM, HIGH or CRITICAL")
+CACHE = Kind(policy.Kind, "STORE", "off, memory, sqlite or redis")
+REACH = Kind(Literal["user", "agent", "session", "off"], "user|agent|session|off", "user, agent, session or off")
 NAMES = Kind(str, "NAMES", "names with spaces between them")
 
 
@@ -83,12 +87,15 @@ RUN_SETTINGS = (
     S("audit_effort", EFFORT, "How hard it thinks when it audits a plugin."),
     S("context_window", _whole("TOKENS", 1000), "Summarise the conversation when it nears this size."),
     S("skill", NAMES, "Follow these skills.", "HYPERAGENT_SKILL"),
+    S("memory", REACH, "How far a model's memories reach. Default: user, or session for your own Agent."),
+    S("memory_budget", _whole("TOKENS", 0), "The room for memories that join a request."),
     S("skip_suggest", SWITCH, "Add no guidance for a request's trigger words.", "HYPERAGENT_SKIP_SUGGEST"),
     S("tune", SWITCH, "Have the model note its decisions, and log them.", "HYPERAGENT_TUNE"),
     S("base_dir", PATH, "Let the model read and write this folder.", "HYPERAGENT_BASE_DIR"),
     S("auto_approve", SWITCH, "Answer approvals and questions, but never a quarantine.", "HYPERAGENT_AUTO_APPROVE"),
     S("confirm_writes", SWITCH, "Ask before each change to a file, showing a diff."),
     S("approval_ttl", _amount("SECONDS"), "How long an approval holds before it is used."),
+    S("no_cache", SWITCH, "Take nothing from the caches in this run, and put nothing in."),
     S("max_steps", COUNT, "Model replies in a run."),
     S("max_tokens", COUNT, "Tokens in a run, in and out."),
     S("max_cost", _amount("DOLLARS"), "The cost of a run, at list prices. No request is made once it is reached."),
@@ -111,7 +118,10 @@ STORE_SETTINGS = (
     S("store", PATH, "The SQLite file. Default: wardian.db in WARDIAN_HOME."),
     S("plugins_dir", PATH, "Custom plugins. Default: plugins in WARDIAN_HOME.", "HYPERAGENT_PLUGINS_DIR"),
     S("skills_dir", PATH, "Your skills. Default: skills in WARDIAN_HOME.", "HYPERAGENT_USER_SKILLS_DIR"),
+    S("embedding_model", MODEL, "Lets memory search by meaning. Default: none, so keywords alone."),
     S("max_risk_level", RISK, "A custom plugin that is judged riskier is refused."),
+    S("serving_cache", CACHE, "Reuse models' replies: off, memory, sqlite or redis.", "HYPHA_SERVING_CACHE"),
+    S("workcache", CACHE, "Reuse the results of code: off, memory, sqlite or redis.", "HYPHA_WORKCACHE"),
     S("journal_days", _amount("DAYS"), "How long a finished run can be replayed and undone."),
     S("journal_mb", _amount("MB"), "The space that finished runs keep for that."),
 )
@@ -127,14 +137,30 @@ DISPLAY_SETTINGS = (
     S("debug", SWITCH, "Log every event.", "HYPERAGENT_DEBUG"),
 )  # fmt: skip
 """These concern the command line alone."""
-SETTINGS = {setting.name: setting for setting in (*RUN_SETTINGS, *STORE_SETTINGS, *DISPLAY_SETTINGS)}
+SERVER_SETTINGS = (
+    S("host", Kind(str, "ADDRESS", "an address"), "The address to listen on."),
+    S("port", _whole("N", 0, 65_535), "The port. 0 takes any that is free."),
+    S("allowed_hosts", NAMES, "Host names by which the server is reached, beside localhost and its addresses."),
+    S("allowed_origins", NAMES, "Other sites whose pages may call the API, such as https://app.example.com."),
+    S("multi_user", SWITCH, "Let in users other than the owner."),
+    S("open_registration", SWITCH, "Let anybody register. Otherwise the owner registers each user."),
+    S("user_models", NAMES, "Models that users may choose, beside the server's own."),
+    S("share", NAMES, "What users may use of yours: MCP servers, HTTP tools and secrets by name, plugins, skills."),
+    S("rate_limit", COUNT, "Requests a minute for each user but the owner."),
+    S("user_runs", COUNT, "Runs that such a user may have queued or running."),
+    S("user_tokens", COUNT, "Tokens that such a user may spend in 24 hours."),
+    S("drain_time", _amount("SECONDS"), "Time for runs to finish after SIGTERM. The rest go on at the next start."),
+)  # fmt: skip
+SETTINGS = {s.name: s for s in (*RUN_SETTINGS, *STORE_SETTINGS, *DISPLAY_SETTINGS, *SERVER_SETTINGS)}
 _SECTIONS = {
     name: S(name, Kind(dict[str, Any], "", "an object"), "")
-    for name in ("mcp_servers", "http_tools", "secrets", "idempotency_headers")
+    for name in ("mcp_servers", "http_tools", "secrets", "idempotency_headers", "memory_providers")
 }
 """These have no flag or variable. Whoever uses one checks what is in it."""
 _DEFAULTS = msgspec.structs.asdict(Options()) | msgspec.structs.asdict(Limits())
 _DEFAULTS |= {"journal_days": 30, "journal_mb": 2048, "max_risk_level": "MEDIUM"}
+_DEFAULTS |= {"host": "127.0.0.1", "port": 3000, "rate_limit": 600, "user_runs": 20, "drain_time": 5}
+_DEFAULTS |= {"serving_cache": "off", "workcache": "memory"}
 _SCRIPT = re.compile(r"^[^\0]*\.([cm]?[jt]s|py|sh|rb|php|jar)$")
 
 
@@ -147,6 +173,11 @@ class Settings:
         self.home = _real(os.environ.get("WARDIAN_HOME") or "~/.wardian")
         self.file = _real(config or self.home / "config.json")
         self._keys = [str(_real(env_file))] if env_file else []
+        if self.file.suffix in (".yaml", ".yml"):
+            for variable, text in variables_of(self.file).items():
+                os.environ.setdefault(variable, text)
+            self._keys.append(str(self.file))
+            self.file, config = self.home / "config.json", None
         self.chosen = _read_config(self.file, required=bool(config))
         for setting in SETTINGS.values():
             for variable in setting.also, setting.variable:
@@ -161,6 +192,7 @@ class Settings:
         for kind in "plugins", "skills":
             self.chosen[f"{kind}_dir"] = str(_real(self.chosen.get(f"{kind}_dir") or self.home / kind))
         self.chosen.setdefault("max_risk_level", self["max_risk_level"])
+        self.chosen["caches"] = policy.policies(os.environ, self.home, self["serving_cache"], self["workcache"])
         if "://" in self.chosen.get("store", "") or self.chosen.get("store") == ":memory:":
             raise UsageError("The store must be the path of a SQLite file.")
         if "base_dir" in self.chosen:
@@ -181,7 +213,15 @@ class Settings:
         beside = (f"{self.store}{suffix}" for suffix in ("", "-wal", "-shm", "-journal", "-owners", "-setup"))
         logs = (str(_real(self.chosen[name])) for name in ("code_log", "timing_log") if name in self.chosen)
         folders = str(self.home), self.chosen["plugins_dir"], *real_folders(self.chosen["skills_dir"])
-        return (*folders, str(self.file), *self._keys, *beside, *logs, *self._server_scripts())
+        return (
+            *folders,
+            str(self.file),
+            *self._keys,
+            *beside,
+            *logs,
+            *self.chosen["caches"].files,
+            *self._server_scripts(),
+        )
 
     def _server_scripts(self) -> Iterator[str]:
         """An MCP server runs unconfined, so a model that could rewrite its script would have left the sandbox."""

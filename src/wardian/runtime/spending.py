@@ -23,6 +23,7 @@ async def cost_of(store: Store, info: RunInfo) -> float | None:
         (event.message.model if isinstance(event, ev.ModelReplied) else event.model, event)
         async for stored in store.run_events(info)
         if isinstance(event := stored.event, ev.ModelReplied | ev.ModelConsulted | ev.Compacted)
+        and (not isinstance(event, ev.ModelReplied) or event.paid)
     ]
     # In a thread, since the first question loads the tables.
     costs = await asyncio.to_thread(lambda: [event.cost or facts.cost(model, event.usage) for model, event in requests])

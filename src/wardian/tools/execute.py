@@ -15,6 +15,7 @@ from wardian.plugins.bridge import Bridge, host_modules
 from wardian.plugins.catalog import PLUGINS, custom_names
 from wardian.sandbox.job import Job
 from wardian.tools import user_modules
+from wardian.tools.reuse import run_handler
 
 AnyEvent = Annotated[Any, Meta(extra_json_schema={"type": "object"})]
 _HOST_IMPORT = re.compile(r"""(?:from|import)\s*["'](?!ha:)(?:host:)?([^"'\n]*)""")
@@ -88,7 +89,7 @@ async def execute_javascript(
         raise Failure("Give `event` as an object, not as JSON text.")
     job = await job_for(ctx, code or source_of(ctx, handler or ""), event)
     bridge = Bridge(ctx)
-    outcome = await ctx.gate.pool.run(ctx.state.user, job, bridge)
+    outcome = await run_handler(ctx, job, bridge)
     extras = {"consoleOutput": outcome.console, "failedWrites": bridge.failed_writes}
     fields = {key: value for key, value in extras.items() if value}
     if outcome.error is not None:

@@ -10,13 +10,14 @@ from wardian.core.failures import Failure
 from wardian.gate.context import CallFailure, Context
 from wardian.gate.tool import builtin
 from wardian.tools.execute import job_for, source_of
+from wardian.tools.reuse import check_handler
 
 MAX_HANDLERS = 500
 Line = Annotated[int, Meta(ge=1)]
 
 
 async def validate(ctx: Context, code: str, unsaved: Mapping[str, str] = {}) -> None:
-    if problems := await ctx.gate.pool.check(ctx.state.user, await job_for(ctx, code, unsaved=unsaved)):
+    if problems := await check_handler(ctx, await job_for(ctx, code, unsaved=unsaved)):
         raise CallFailure(f"Nothing was changed: {problems[0].message}", validationErrors=problems)
 
 

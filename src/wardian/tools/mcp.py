@@ -78,6 +78,21 @@ def _overview(grant: Grant) -> dict[str, Any]:
     return {"module": module, "toolCount": len(names), "tools": names[:LISTED_NAMES]}
 
 
+async def granted(ctx: Context, name: str) -> Grant:
+    """Connect, with whatever approvals that takes. The session gets the grant if the call succeeds."""
+    grant: Grant = await ctx.call(connect_mcp, name=name)
+    name, process = grant["server"], ctx.state.agent.process
+    if process and (pinned := process.versions.get(name, grant["version"])) != grant["version"]:
+        raise Failure(f"The pack pins {name} at {pinned}, and it is {grant['version'] or 'of no stated version'}.")
+    held = _held(ctx, name)
+    if held.get("approved") == grant["approved"] and held["hashes"] != grant["hashes"]:
+        changed = sorted({*drift(held["hashes"], grant["hashes"]), *drift(grant["hashes"], held["hashes"])})
+        await ctx.call(accept_mcp, name=name, tools={tool: grant["tools"].get(tool, "removed") for tool in changed})
+    if held != grant:
+        ctx.frame.changes.append(PluginEnabled(f"mcp-{slug(name)}", grant))
+    return grant
+
+
 @builtin("composite", success_key=True)
 async def manage_mcp(ctx: Context, action: Literal["connect", "disconnect"], name: str) -> dict[str, Any]:
     """connect or disconnect an MCP server. Code then imports its tools from host:mcp-NAME."""
@@ -87,14 +102,8 @@ async def manage_mcp(ctx: Context, action: Literal["connect", "disconnect"], nam
         await ctx.call(disconnect_mcp, name=held["server"], cwd=held["cwd"])
         ctx.frame.changes.append(PluginDisabled(f"mcp-{slug(held['server'])}"))
         return {"message": f"{name} is disconnected."}
-    grant = await ctx.call(connect_mcp, name=name)
+    grant = await granted(ctx, name)
     name = grant["server"]
-    held = _held(ctx, name)
-    if held.get("approved") == grant["approved"] and held["hashes"] != grant["hashes"]:
-        changed = sorted({*drift(held["hashes"], grant["hashes"]), *drift(grant["hashes"], held["hashes"])})
-        await ctx.call(accept_mcp, name=name, tools={tool: grant["tools"].get(tool, "removed") for tool in changed})
-    if held != grant:
-        ctx.frame.changes.append(PluginEnabled(f"mcp-{slug(name)}", grant))
     answer = {"message": f"{name} is connected.", **_overview(grant)}
     if grant["instructions"]:
         answer["instructions"] = grant["instructions"]
@@ -167,7 +176,7 @@ def _described(function: Function) -> dict[str, Any]:
     safety = "destructive" if hints.get("destructiveHint") else "write" if "readOnlyHint" in hints else "unknown"
     return {
         "name": function.export,
-        "originalName": function.offered.get("name", function.export),
+        "originalName": function.remote,
         "description": function.description,
         "parameters": function.schema,
         "annotations": hints,

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from wardian.core.failures import Failure
-from wardian.gate.declared import misfits, validator_for
+from wardian.core.schemas import misfits, validator_for
 from wardian.gate.tool import builtin
 
 MAX_DEPTH, MAX_NODES, MAX_SEGMENTS, MAX_ITEMS, MAX_ERRORS = 64, 100_000, 128, 1000, 100

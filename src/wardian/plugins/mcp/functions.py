@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from wardian.core.failures import Failure
+from wardian.core.schemas import misfits, validator_for
 from wardian.core.values import encode
 from wardian.gate.context import Context
-from wardian.gate.declared import Declared, misfits, validator_for
+from wardian.gate.declared import Declared
 from wardian.plugins.mcp.config import Server, digest, find
 from wardian.plugins.mcp.declarations import comment, type_of
 
@@ -71,6 +72,7 @@ def grant_for(connection: "Connection", cwd: str) -> Grant:
         "server": server.name,
         "approved": server.approved,
         "cwd": cwd,
+        "version": client.server_info.version if client.server_info else "",
         "tools": connection.tools,
         "hashes": connection.hashes,
         "extras": [kind for kind in _EXTRAS if getattr(client.server_capabilities, kind) is not None],
@@ -141,6 +143,10 @@ class Function(Declared):
     @cached_property
     def signature(self) -> str:
         return f"{self.export}(input: {type_of(self.schema, docs=False)})"
+
+    @property
+    def remote(self) -> str:
+        return str(self.offered.get("name", self.export))
 
     @property
     def declaration(self) -> str:

@@ -1,0 +1,101 @@
+"""Giving a pack what it needs from outside: its tools, skills, prompts and providers."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from wardian.core.failures import Failure, UsageError, suggest
+from wardian.core.options import WRITES
+from wardian.core.process import Process
+from wardian.packs.compile import Choice, Guide, compiled
+from wardian.packs.load import Loaded, Source, open_pack
+from wardian.packs.refusals import refusals
+from wardian.runtime.app import App
+from wardian.runtime.settings import Settings
+from wardian.skills import guidance, library
+from wardian.tools.catalog import BUILT_IN
+
+
+def _find(
+    folders: Iterable[Path], skills: str, kind: Literal["skill", "prompt"], name: str, required: bool
+) -> Guide | None:
+    """Beside the pack first, then among the user's own."""
+    plain = name.removeprefix("skill.").replace(".", "-").replace("_", "-").lower()
+    places = [folder / f"{kind}s" for folder in folders]
+    if kind == "skill":
+        for place in (*map(str, places[:-1]), skills):
+            known = library.load(place)
+            if plain in known.broken or (
+                plain in known.skills and (place == skills or not known.skills[plain].bundled)
+            ):
+                skill = known.find(plain)
+                return Guide("\n\n".join(guidance.guides([skill]).values()), skill.description, skill.allowed_tools)
+    for file in (place / f"{name}.md" for place in places if kind == "prompt" and Path(name).name == name):
+        try:
+            if file.is_file():
+                return Guide(library.text_of(file).strip())
+        except (Failure, OSError) as error:
+            raise UsageError(f"The prompt {file} cannot be loaded. {error}") from None
+    if required:
+        file = Path("skills", plain, "SKILL.md") if kind == "skill" else Path("prompts", f"{name}.md")
+        raise UsageError(f"The pack needs the {kind} {name}. Put it in {file}, beside the pack or in WARDIAN_HOME.")
+    return None
+
+
+def process_of(loaded: Loaded, settings: Settings, choose: Mapping[str, str | None] | None = None) -> Process:
+    for name in set(choose or ()).difference(Choice.__struct_fields__):
+        raise UsageError(f"A pack has no {name} to choose. {suggest(name, Choice.__struct_fields__)}")
+    loaded.refuse(refusals(loaded.pack))
+    folders = [*([loaded.path.parent] if loaded.path else []), settings.home]
+    return compiled(loaded.pack, Choice(**choose or {}), partial(_find, folders, settings["skills_dir"]))
+
+
+def _unbound(process: Process, app: App, settings: Settings) -> Iterator[str]:
+    configured = settings.chosen.get("mcp_servers", {})
+    for name, wanted in process.tools.items():
+        tool = app.tools.get(name) or BUILT_IN.get(name)
+        if wanted.server:
+            if not (wanted.server in configured or process.servers.get(wanted.server)):
+                yield f"The tool {wanted.id} needs the MCP server {wanted.server}. `wardian mcp add` sets one up."
+        elif tool is None:
+            near = suggest(name, app.tools) if app.tools else ""
+            yield (
+                f"The tool {wanted.id} is unbound. Supply {name} with --app MODULE:AGENT or Agent(tools=…), "
+                f"or in httpTools. {near}"
+            )
+        elif tool.effect in WRITES and wanted.level in ("none", "read"):
+            yield f'The pack says that {wanted.id} only reads. If so, declare it with effect="read".'
+        elif wanted.keyed and tool.effect in ("write", "composite"):
+            yield f'The pack says that {wanted.id} honours an idempotency key. If so, declare effect="idempotent".'
+        elif tool.effect == "composite" and (wanted.timeout or wanted.attempts):
+            yield f"{wanted.id} only calls other tools, so it takes no time-out or retries. Put them on the stage."
+        elif wanted.attempts and wanted.attempts.most > 1 and tool.effect == "write" and not tool.reconcile:
+            yield f'{wanted.id} could write twice if it were retried. Give it reconcile=, or effect="idempotent".'
+    if memory := process.memory:
+        if memory.provider and memory.provider not in settings.chosen.get("memory_providers", {}):
+            yield f"The pack selects the memory provider {memory.provider}. Add it to memoryProviders."
+        if memory.embedder and not settings["embedding_model"]:
+            yield f"The pack needs embeddings ({memory.embedder}). Choose a model with --embedding-model."
+
+
+def with_process(app: App, process: Process, settings: Settings) -> App:
+    """The agent keeps only the tools that the pack has."""
+    if app.output is not None:
+        raise UsageError("A pack has its own output contract. Leave out output=.")
+    if problems := [problem.strip() for problem in _unbound(process, app, settings)]:
+        raise UsageError("\n".join(problems))
+    tools = {name: app.tools[name] for name, tool in process.tools.items() if name in app.tools and not tool.server}
+    contracts = tuple(tool.contract for tool in tools.values())
+    return replace(app, spec=msgspec.structs.replace(app.spec, tools=contracts, process=process), tools=tools)
+
+
+def with_pack(
+    app: App, pack: Source | Loaded, settings: Settings, choose: Mapping[str, str | None] | None = None
+) -> App:
+    """Raises `UsageError` for whatever is missing, before anything is stored."""
+    loaded = pack if isinstance(pack, Loaded) else open_pack(pack)
+    return with_process(app, process_of(loaded, settings, choose), settings)
