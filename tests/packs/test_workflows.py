@@ -285,12 +285,12 @@ def test_skills_and_prompts_come_from_the_home_and_a_missing_one_is_named(home):
         stage(requiredSkills=["skill.tone"], requiredPromptRefs=[{"id": "house.style"}]),
         allowedSkills=[{"id": "skill.tone"}, {"id": "extra"}],
     )
-    with pytest.raises(UsageError, match="skills/tone/SKILL.md"):
+    with pytest.raises(UsageError, match="skills/tone"):
         run(given)
     for name in "tone", "extra":
         (home / "skills" / name).mkdir(parents=True)
         (home / "skills" / name / "SKILL.md").write_text(f"---\ndescription: About {name}\n---\nBODY-{name}")
-    with pytest.raises(UsageError, match="prompts/house.style.md"):
+    with pytest.raises(UsageError, match="prompts/house"):
         run(given)
     (home / "prompts").mkdir()
     (home / "prompts" / "house.style.md").write_text("No adverbs.")

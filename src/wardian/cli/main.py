@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from wardian.cli import show
+from wardian.cli.artifacts import artifacts, workspaces
 from wardian.cli.doctor import doctor
 from wardian.cli.mcp import mcp
 from wardian.cli.memory import memory
@@ -14,6 +15,7 @@ from wardian.cli.options import client, parse_json, paths, read_bytes, read_text
 from wardian.cli.pack import pack
 from wardian.cli.plugins import plugins
 from wardian.cli.runs import runs
+from wardian.cli.serve import serve
 from wardian.cli.storage import sessions, store
 from wardian.core.failures import UsageError, WardianError
 from wardian.runtime.settings import SWITCH, Setting
@@ -43,7 +45,7 @@ attach_flag = click.option(
 
 @click.group(
     invoke_without_command=True,
-    commands=[doctor, mcp, memory, pack, plugins, runs, sessions, store],
+    commands=[artifacts, workspaces, doctor, mcp, memory, pack, plugins, runs, serve, sessions, store],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.option("--prompt", metavar="TEXT", help="Do this one task, and print the answer.")

@@ -81,7 +81,7 @@ def store_flags(command: F) -> F:
             help="Take variables from this file, unless they are set already.",
         ),
         _shared(
-            "--config", metavar="PATH", shell_complete=paths, help="Settings. Default: config.json in WARDIAN_HOME."
+            "--config", metavar="PATH", shell_complete=paths, help="JSON, or config.yaml. Default: WARDIAN_HOME's."
         ),
         _shared("--app", metavar="MODULE:AGENT", help="Use this Agent's tools and settings."),
         _shared("--json", is_flag=True, help="Print JSON."),

@@ -18,9 +18,10 @@ from wardian.core.mail import Late
 from wardian.core.options import WRITES
 from wardian.core.recovery import Fault, Situation, choose
 from wardian.core.values import encode, well_formed
-from wardian.gate import files, rules
+from wardian.gate import files, folders, rules
 from wardian.gate.context import Abort, Context, Output, Suspend
 from wardian.gate.tool import Tool
+from wardian.gate.versions import versions_of
 from wardian.gate.waits import wait_until
 from wardian.store.late import report_late
 from wardian.store.store import now_ms
@@ -93,8 +94,8 @@ class Attempts:
     async def _edit(self) -> Output:
         ctx, entry = self.ctx, self.entry
         edit: files.Edit = await self.tool.run(ctx, self.values)
-        async with self._claim({path: True for path in (edit.path, edit.to) if path}):
-            plan = files.plan(edit)
+        async with self._claim(folders.claims(ctx, edit.path, edit.to)):
+            plan = await folders.plan(ctx, edit)
             if self.tool.approval or ctx.review or (ctx.state.options.confirm_writes and ctx.run.kind != "undo"):
                 message = f"{edit.action.capitalize()} {edit.path}{edit.to and ' to '}{edit.to}"
                 overwrites = edit.to and len(plan.images) > 1
@@ -105,8 +106,7 @@ class Attempts:
                 )
             entry.changes = plan.changes
             entry.size += sum(ctx.gate.log.put(image, expiring=True).size for image in plan.images)
-            await self._begin()
-            files.act(edit, plan.changes, ctx.idempotency_key)
+            await folders.make(ctx, edit, plan, self._begin)
         return OK
 
     async def _perform(self) -> Output:
@@ -222,6 +222,8 @@ class Attempts:
                 ctx.frame.writes.append(entry)
                 ctx.frame.unrepeatable = True
                 raise Abort(message)
+            if answer.decision == "done":
+                await versions_of(ctx).found_on_disk(ctx, entry.changes)
             return NO_DATA if answer.decision == "done" else None
         can_reconcile = bool(tool.reconcile) or tool.effect == "checkable"
         while not fault.retry_at:
@@ -268,8 +270,8 @@ class Attempts:
     async def _reconcile(self, fault: Fault) -> Output | bool | None:
         ctx, tool, entry = self.ctx, self.tool, self.entry
         if tool.effect == "checkable":
-            async with self._claim({change.path: True for change in entry.changes}):
-                return files.reconcile(entry.changes, ctx.idempotency_key) and OK
+            async with self._claim(folders.claims(ctx, *(change.path for change in entry.changes))):
+                return await folders.reconcile(ctx, entry) and OK
         try:
             async with asyncio.timeout(ctx.frame.host_seconds):
                 found = await tool.run(ctx, self.values, tool.reconcile)

@@ -16,7 +16,7 @@ from wardian.core.failures import Failure
 from wardian.core.journal import FOLDER, Entry, FileChange
 from wardian.core.state import call_of
 from wardian.core.values import encode
-from wardian.gate import files
+from wardian.gate import files, folders
 from wardian.gate.context import Context
 from wardian.gate.tool import Tool
 
@@ -101,6 +101,6 @@ class Orphans:
             candidates = self._free.get(_meaning(tool, entry))
         while candidates:
             orphan = candidates.popleft()
-            if not orphan.void and (orphan.trace is None or files.look(orphan.trace) == "after"):
+            if not orphan.void and (orphan.trace is None or await folders.look(ctx, orphan.trace) == "after"):
                 return orphan.entry
         return None

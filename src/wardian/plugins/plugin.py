@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from wardian.core.failures import Failure
+from wardian.core.places import in_workspace
 from wardian.gate.context import Context
 from wardian.gate.jail import Jail, inside
 from wardian.gate.tool import Tool
@@ -18,6 +19,10 @@ Config = dict[str, Any]
 def real_folder(ctx: Context, config: Config, current: Config) -> Config:
     options = ctx.state.options
     bound = options.base_dir or options.cwd
+    if in_workspace(bound):
+        if os.path.normpath(config.get("baseDir", "")) not in (".", bound):
+            raise Failure(f"Access denied: this session has {bound} and no other folder. Leave out baseDir.")
+        return config | {"baseDir": bound}
     folder = os.path.realpath(os.path.join(bound, os.path.expanduser(config.get("baseDir", ""))))
     if options.auto_approve and folder != current.get("baseDir"):
         if not inside(folder, bound):

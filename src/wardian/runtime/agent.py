@@ -19,11 +19,14 @@ from wardian.runtime.app import App, Notify
 from wardian.runtime.briefing import Attachment
 from wardian.runtime.export import export
 from wardian.runtime.fork import Fork, fork
+from wardian.runtime.kept import Blocking
 from wardian.runtime.replay import Replay, replay
 from wardian.runtime.resources import resources_for
 from wardian.runtime.runs import Runs
 from wardian.runtime.settings import Settings
 from wardian.runtime.updates import Listener, Update
+from wardian.store.artifacts import Artifacts
+from wardian.store.workspaces import Workspace
 
 if TYPE_CHECKING:
     from wardian.packs.load import Loaded, Source
@@ -205,6 +208,15 @@ class Agent:
     def fork(self, run_id: str, step: int = 0, model: str | None = None) -> Fork:
         """A paused copy of the run as it stood after `step` steps. `resume(fork.session_id)` sets it going."""
         return self._wait(lambda runs: fork(runs, run_id, step, model))
+
+    @property
+    def artifacts(self) -> Blocking:
+        """The methods of `Artifacts`: `list`, `get`, `read`, `lineage`, `hold`, `retain` and `delete`."""
+        return Blocking(self.settings, Artifacts)
+
+    def workspace(self, name: str | None = None) -> Blocking:
+        """The methods of `Workspace`, such as `write`, `read` and `files`. The default is this agent's own."""
+        return Blocking(self.settings, Workspace, name or self.settings["workspace"] or "")
 
     def cost(self, run_id: str) -> float | None:
         """In US dollars at list prices, or None if a price is not known."""

@@ -14,6 +14,7 @@ from wardian.cache import policy
 from wardian.core.failures import Failure, UsageError, suggest
 from wardian.core.limits import Limits
 from wardian.core.options import Options
+from wardian.core.places import in_workspace, root_of
 from wardian.core.profiles import stacked
 from wardian.gate.jail import Jail
 from wardian.runtime.config_yaml import variables_of
@@ -92,6 +93,7 @@ RUN_SETTINGS = (
     S("skip_suggest", SWITCH, "Add no guidance for a request's trigger words.", "HYPERAGENT_SKIP_SUGGEST"),
     S("tune", SWITCH, "Have the model note its decisions, and log them.", "HYPERAGENT_TUNE"),
     S("base_dir", PATH, "Let the model read and write this folder.", "HYPERAGENT_BASE_DIR"),
+    S("workspace", Kind(str, "NAME", "a name"), "Work in this workspace of the store, and in no folder."),
     S("auto_approve", SWITCH, "Answer approvals and questions, but never a quarantine.", "HYPERAGENT_AUTO_APPROVE"),
     S("confirm_writes", SWITCH, "Ask before each change to a file, showing a diff."),
     S("approval_ttl", _amount("SECONDS"), "How long an approval holds before it is used."),
@@ -123,6 +125,8 @@ STORE_SETTINGS = (
     S("serving_cache", CACHE, "Reuse models' replies: off, memory, sqlite or redis.", "HYPHA_SERVING_CACHE"),
     S("workcache", CACHE, "Reuse the results of code: off, memory, sqlite or redis.", "HYPHA_WORKCACHE"),
     S("journal_days", _amount("DAYS"), "How long a finished run can be replayed and undone."),
+    S("artifact_days", _amount("DAYS"), "How long the versions of written files are kept."),
+    S("artifact_mb", _amount("MB"), "The space that they may take for each user."),
     S("journal_mb", _amount("MB"), "The space that finished runs keep for that."),
 )
 DISPLAY_SETTINGS = (
@@ -145,7 +149,7 @@ SERVER_SETTINGS = (
     S("multi_user", SWITCH, "Let in users other than the owner."),
     S("open_registration", SWITCH, "Let anybody register. Otherwise the owner registers each user."),
     S("user_models", NAMES, "Models that users may choose, beside the server's own."),
-    S("share", NAMES, "What users may use of yours: MCP servers, HTTP tools and secrets by name, plugins, skills."),
+    S("share", NAMES, "What users may use of yours: MCP servers, HTTP tools and secrets by name, and plugins."),
     S("rate_limit", COUNT, "Requests a minute for each user but the owner."),
     S("user_runs", COUNT, "Runs that such a user may have queued or running."),
     S("user_tokens", COUNT, "Tokens that such a user may spend in 24 hours."),
@@ -158,6 +162,7 @@ _SECTIONS = {
 }
 """These have no flag or variable. Whoever uses one checks what is in it."""
 _DEFAULTS = msgspec.structs.asdict(Options()) | msgspec.structs.asdict(Limits())
+_DEFAULTS |= {"artifact_days": 90, "artifact_mb": 2048}
 _DEFAULTS |= {"journal_days": 30, "journal_mb": 2048, "max_risk_level": "MEDIUM"}
 _DEFAULTS |= {"host": "127.0.0.1", "port": 3000, "rate_limit": 600, "user_runs": 20, "drain_time": 5}
 _DEFAULTS |= {"serving_cache": "off", "workcache": "memory"}
@@ -195,7 +200,13 @@ class Settings:
         self.chosen["caches"] = policy.policies(os.environ, self.home, self["serving_cache"], self["workcache"])
         if "://" in self.chosen.get("store", "") or self.chosen.get("store") == ":memory:":
             raise UsageError("The store must be the path of a SQLite file.")
-        if "base_dir" in self.chosen:
+        if ("workspace" in self.given) != ("base_dir" in self.given):
+            self.chosen.pop("base_dir" if "workspace" in self.given else "workspace", None)
+        if "workspace" in self.chosen:
+            if "base_dir" in self.chosen:
+                raise UsageError("A run has a --workspace or a --base-dir. Give only one of them.")
+            self.chosen["base_dir"] = root_of(self.chosen["workspace"])
+        elif "base_dir" in self.chosen:
             if not self.chosen["base_dir"].strip():
                 raise UsageError("--base-dir is empty. Name a folder, or `.` for the current one.")
             self.chosen["base_dir"] = str(_real(self.chosen["base_dir"]))
@@ -233,7 +244,7 @@ class Settings:
     def folder(self) -> str | None:
         """The base folder, checked and made, if there is one to grant."""
         folder: str | None = self.chosen.get("base_dir")
-        if folder:
+        if folder and not in_workspace(folder):
             if Jail(folder, self.protected).protects(folder):
                 raise UsageError(f"{folder} belongs to Wardian itself. Choose another --base-dir.")
             try:

@@ -45,6 +45,9 @@ async def _confirm(limits: dict[str, int]) -> None:
 async def _change(ctx: Context, wanted: dict[str, int]) -> dict[str, Any]:
     now = asdict(ctx.state.limits)
     changed = {key: value for key, value in wanted.items() if value != now[key]}
+    for key in changed if ctx.gate.config.get("guest") else ():
+        if changed[key] > (most := getattr(ctx.state.options.limits, key)):
+            raise Failure(f"This server allows {_NAMES[key]} up to {most}. Split the work into smaller calls.")
     if changed:
         await ctx.call(_confirm, limits=changed)
         ctx.frame.changes.append(LimitsSet(changed))

@@ -19,6 +19,7 @@ import psutil
 from msgspec import Struct
 
 from wardian.core.failures import EffectState, Failure
+from wardian.core.places import in_workspace
 from wardian.core.values import encode
 from wardian.gate.context import Context, Output
 from wardian.plugins.custom import reach
@@ -146,7 +147,8 @@ class Process:
             self._child = await asyncio.create_subprocess_exec(
                 *tethered(argv),
                 stdin=pipe, stdout=pipe, stderr=pipe, limit=1 << 20,
-                env=environment, cwd=options.base_dir or options.cwd, start_new_session=True,
+                cwd=folder if in_workspace(options.base_dir) else options.base_dir or options.cwd,
+                env=environment, start_new_session=True,
             )  # fmt: skip
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)

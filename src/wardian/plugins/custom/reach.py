@@ -9,6 +9,7 @@ from msgspec import Meta
 from msgspec.structs import asdict
 
 from wardian.core.failures import Failure, suggest
+from wardian.core.places import in_workspace
 from wardian.gate.context import Context
 from wardian.gate.jail import Jail, inside
 from wardian.models.catalog import PROVIDERS
@@ -101,6 +102,8 @@ def _check_choice(ctx: Context, package: Package, kind: str, key: str, value: An
 
 def _resolved(ctx: Context, name: str, kind: str, item: Any) -> str:
     form, wanted = _FORMS[kind]
+    if kind in ("read", "write") and in_workspace(ctx.state.options.base_dir):
+        raise Failure(f"The plugin {name} needs a folder of this machine, which a session in a workspace never gets.")
     if kind in ("read", "write") and isinstance(item, str) and re.fullmatch(form, item):
         item = real_folder(ctx, {"baseDir": item}, {})["baseDir"]
     if not (isinstance(item, str) and re.fullmatch(form, item, re.ASCII)):
