@@ -25,7 +25,7 @@ Look = Literal["before", "torn", "after", "neither"]
 
 
 class Edit(Struct, frozen=True):
-    """What a checkable tool returns. `path` and `to` are real paths; `name` is the path as the caller wrote it.
+    """What a checkable tool returns. `path` and `to` are places; `name` is the path as the caller wrote it.
 
     `check` may refuse the edit once its consequences are known.
     """
@@ -40,10 +40,11 @@ class Edit(Struct, frozen=True):
 
 
 class Plan(Struct, frozen=True):
-    """`images` holds the bytes that the edit would destroy."""
+    """`images` holds the bytes that the edit would destroy. `base` is a workspace file's hash before an append."""
 
     changes: tuple[FileChange, ...]
     images: tuple[bytes, ...] = ()
+    base: str | None = None
 
 
 def digest(content: Content) -> str | None:
@@ -65,31 +66,36 @@ def read(path: str) -> tuple[Content, int | None]:
         return file.read(), stat.S_IMODE(status.st_mode)
 
 
+def no_parent(edit: Edit) -> Failure:
+    return Failure(f"The folder that would hold {edit.name} does not exist. Make it with mkdir first.")
+
+
 def plan(edit: Edit) -> Plan:
     with explained(edit.name):
         target = edit.to or edit.path
         parent = status_of(os.path.dirname(target))
         if edit.action != "remove" and not (parent and stat.S_ISDIR(parent.st_mode)):
-            raise Failure(f"The folder that would hold {edit.name} does not exist. Make it with mkdir first.")
+            raise no_parent(edit)
         if edit.action in ("write", "append") and os.path.isfile(target) and not os.access(target, os.W_OK):
             raise Failure(f"Access denied: {edit.name} is read-only. Write to another path.")
-        planned = _plan_append(edit) if edit.action == "append" else _plan_replace(edit)
+        if edit.action != "append":
+            planned = plan_replace(edit, read)
+        elif (status := status_of(edit.path)) and not stat.S_ISREG(status.st_mode):
+            raise Failure(f"Not a regular file: {edit.name}")
+        else:
+            planned = plan_append(edit, status.st_size if status else None)
     if edit.check:
         edit.check(planned.changes)
     return planned
 
 
-def _plan_append(edit: Edit) -> Plan:
-    status = status_of(edit.path)
-    if status and not stat.S_ISREG(status.st_mode):
-        raise Failure(f"Not a regular file: {edit.name}")
-    size = status.st_size if status else None
+def plan_append(edit: Edit, size: int | None) -> Plan:
     return Plan(
         (FileChange(edit.path, "append", after=digest(edit.data), size=size, length=len(edit.data), head=edit.data),)
     )
 
 
-def _plan_replace(edit: Edit) -> Plan:
+def plan_replace(edit: Edit, read: Callable[[str], tuple[Content, int | None]]) -> Plan:
     content, mode = read(edit.path)
     before = digest(content)
     images = (content,) if isinstance(content, bytes) else ()

@@ -70,6 +70,8 @@ def explained(path: str) -> Iterator[None]:
 @contextmanager
 def parent_of(real: str) -> Iterator[tuple[int, str]]:
     """A descriptor of the folder that holds `real`, and its name there."""
+    if not real.startswith("/"):
+        raise OSError(errno.EINVAL, "Not a path on this machine")
     *folders, name = real.split("/")
     flags = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
     fd = os.open("/", flags)

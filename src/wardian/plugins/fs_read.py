@@ -5,7 +5,9 @@ import os
 import stat as modes
 from collections.abc import Iterator
 from contextlib import contextmanager
+from hashlib import sha256
 from io import BytesIO
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -13,11 +15,16 @@ from msgspec import Meta, Struct
 
 from wardian.core.events import Blob
 from wardian.core.failures import Failure
+from wardian.core.journal import FOLDER
+from wardian.core.places import in_workspace
 from wardian.documents.tables.options import Options
 from wardian.documents.text import as_utf8
+from wardian.gate import folders
 from wardian.gate.context import Context, Output
 from wardian.gate.jail import Jail, explained, open_file, open_folder, status_of
+from wardian.gate.reuse import parsed
 from wardian.gate.tool import builtin
+from wardian.gate.versions import versions_of
 from wardian.plugins.plugin import Plugin
 
 Encoding = Literal["utf8", "utf-8", "base64"]
@@ -35,29 +42,39 @@ def config_of(ctx: Context) -> Config:
     return msgspec.convert(ctx.state.holdings.usable["fs-read"], Config)
 
 
-def jail_of(ctx: Context) -> Jail:
+def root_of(ctx: Context) -> str:
     if not (folder := config_of(ctx).base_dir):
         names = ", ".join(ctx.state.holdings.attached)
         raise Failure(f"Access denied: only {names} can be read. For a folder, enable fs-read with manage_plugin.")
-    return Jail(folder, ctx.gate.protected)
+    return folder
 
 
-def _locate(ctx: Context, path: str) -> str | Blob:
-    """A real path, or piped data. A link that has taken an attached file's place is not followed."""
+def jail_of(ctx: Context) -> Jail:
+    return Jail(root_of(ctx), ctx.gate.protected)
+
+
+async def _locate(ctx: Context, path: str) -> tuple[str, Blob | None]:
+    """Its place, and its bytes' name if the store has them. A link in an attached file's place is not followed."""
     if attached := ctx.state.holdings.attached:
         named = os.path.normpath(os.path.join(config_of(ctx).base_dir or ctx.state.options.cwd, path))
         if named in attached:
-            return attached[named] or named
-    return jail_of(ctx).resolve(path)
+            return named, attached[named]
+    if not in_workspace(place := await folders.resolve(ctx, root_of(ctx), path)):
+        return place, None
+    if (node := await folders.node(ctx, place)) is None:
+        raise Failure(f"File not found: {path}")
+    return place, Blob(node.hash, node.size)
 
 
 async def read_bytes(ctx: Context, path: str, offset: int = 0, length: int | None = None) -> tuple[bytes, int]:
-    """The bytes, and the size of the whole file."""
-    config, place = config_of(ctx), _locate(ctx, path)
-    with (
-        explained(path),
-        BytesIO(await ctx.gate.log.get(place.hash)) if isinstance(place, Blob) else open_file(place) as file,
-    ):
+    """The bytes, and the size of the whole file. It becomes an input of what the run writes from now on."""
+    config, versions, (place, blob) = config_of(ctx), versions_of(ctx), await _locate(ctx, path)
+    if blob and blob.hash == FOLDER:
+        raise Failure(f"A folder, not a file: {path}")
+    stored = await folders.content(ctx, place, blob.hash) if blob and in_workspace(place) else None
+    if blob and stored is None:
+        stored = await ctx.gate.log.get(blob.hash)
+    with explained(path), open_file(place) if stored is None else BytesIO(stored) as file:
         size = file.seek(0, os.SEEK_END)
         count = max(0, size - offset if length is None else min(length, size - offset))
         if length is None and size > config.max_file_size_kb * 1024:
@@ -65,7 +82,12 @@ async def read_bytes(ctx: Context, path: str, offset: int = 0, length: int | Non
         if count > config.max_read_chunk_kb * 1024:
             raise Failure(f"{count:,} bytes of {path} are over maxReadChunkKb. Read less, or raise that setting.")
         file.seek(offset)
-        return file.read(count), size
+        data = file.read(count)
+        if blob:
+            versions.read(ctx, place, blob.hash)
+        else:
+            versions.read(ctx, place, sha256(data).hexdigest() if count == size else versions.hash_on_disk(place))
+    return data, size
 
 
 @contextmanager
@@ -143,7 +165,7 @@ async def read_table(ctx: Context, path: str, options: dict[str, Any] | None = N
         raise Failure(f"Invalid options: {error}. readTable takes {known}.") from error
     data = (await read_bytes(ctx, path))[0]
     with _about(path):
-        return Output(await ctx.gate.children.call(ctx.state.user, "wardian.documents.tables.read:read", data, given))
+        return Output(await parsed(ctx, "tool", "wardian.documents.tables.read:read", data, given))
 
 
 @builtin("read", "readDocument", plugin="fs-read")
@@ -151,22 +173,25 @@ async def read_document(ctx: Context, path: str) -> Output:
     """readDocument(path) -> {text, pages|slides|sheets} from PDF, DOCX, PPTX, XLSX"""
     data = (await read_bytes(ctx, path))[0]
     with _about(path):
-        return Output(await ctx.gate.children.call(ctx.state.user, "wardian.documents.reading.read:read", data, path))
+        return Output(await parsed(ctx, "observation", "wardian.documents.reading.read:read", data, path))
 
 
 @builtin("read", "listDir", plugin="fs-read", returns_errors=True)
 async def list_dir(ctx: Context, path: str = ".") -> list[dict[str, str]]:
     """listDir(path) -> [{name, type: "file"|"directory"}]"""
     config, jail = config_of(ctx), jail_of(ctx)
-    real = jail.resolve(path)
-    found = []
-    with explained(path), open_folder(real) as folder, os.scandir(folder) as entries:
-        for entry in entries:
-            if kind := _kind(jail, f"{real}/{entry.name}", entry):
-                found.append({"name": entry.name, "type": kind})
-            if len(found) > config.max_list_results:
-                raise Failure(f"{path} has over {config.max_list_results:,} entries. Raise maxListResults.")
-    return sorted(found, key=lambda entry: entry["name"])
+    place = await folders.resolve(ctx, jail.root, path)
+    with explained(path):
+        if in_workspace(place):
+            nodes = (await folders.children(ctx, place))[0]
+            found = [(name, "directory" if node.is_folder else "file") for name, node in nodes.items()]
+        else:
+            with open_folder(place) as folder, os.scandir(folder) as entries:
+                kinds = ((entry.name, _kind(jail, f"{place}/{entry.name}", entry)) for entry in entries)
+                found = list(islice(((name, kind) for name, kind in kinds if kind), config.max_list_results + 1))
+    if len(found) > config.max_list_results:
+        raise Failure(f"{path} has over {config.max_list_results:,} entries. Raise maxListResults.")
+    return [{"name": name, "type": kind} for name, kind in sorted(found)]
 
 
 def _kind(jail: Jail, path: str, entry: os.DirEntry[str]) -> str | None:
@@ -185,8 +210,9 @@ def _kind(jail: Jail, path: str, entry: os.DirEntry[str]) -> str | None:
 @builtin("read", plugin="fs-read", returns_errors=True)
 async def stat(ctx: Context, path: str) -> dict[str, Any]:
     """stat(path) -> {size, isFile, isDirectory}"""
-    if isinstance(place := _locate(ctx, path), Blob):
-        return {"size": place.size, "isFile": True, "isDirectory": False}
+    place, blob = await _locate(ctx, path)
+    if blob:
+        return {"size": blob.size, "isFile": blob.hash != FOLDER, "isDirectory": blob.hash == FOLDER}
     with explained(path):
         status = status_of(place)
     if status is None:

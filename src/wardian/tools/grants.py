@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from wardian.core.events import PluginDisabled, PluginEnabled
 from wardian.core.failures import Failure, suggest
+from wardian.core.places import in_workspace
 from wardian.core.values import schema_of
 from wardian.gate.context import Context
 from wardian.gate.jail import explained
@@ -34,7 +35,7 @@ async def describe_grant(ctx: Context, name: str, config: dict[str, Any]) -> dic
 @builtin("read", approval=describe_grant)
 async def grant(ctx: Context, name: str, config: dict[str, Any]) -> dict[str, Any]:
     resolved = _resolved(ctx, name, config)
-    if folder := resolved.get("baseDir"):
+    if (folder := resolved.get("baseDir")) and not in_workspace(folder):
         with explained(folder):
             os.makedirs(folder, exist_ok=True)
     return resolved

@@ -1,9 +1,10 @@
 """Looking up `ha:` modules, and keeping the user's own."""
 
-from pathlib import Path
+import os
 from typing import Any
 
 from wardian.core.failures import Failure, suggest
+from wardian.core.places import in_workspace
 from wardian.gate.context import Context
 from wardian.gate.files import Edit
 from wardian.gate.jail import explained
@@ -17,36 +18,36 @@ from wardian.tools.handlers import validate
 SHOWN_SOURCE = 10 << 10
 
 
-def _find(home: Path, name: str) -> tuple[dict[str, Any], str, reference.Reference]:
+async def _find(ctx: Context, name: str) -> tuple[dict[str, Any], str, reference.Reference]:
     """The facts that every answer about a module has, its source, and what that offers."""
     name = name.removeprefix("ha:")
     if source := builtin_modules().get(f"ha:{name}"):
         header = {"author": "system", "mutable": "false"}
-    elif name in user_modules.names(home):
-        header, source = user_modules.split(user_modules.read(home, name))
+    elif name in await user_modules.names_for(ctx):
+        header, source = user_modules.split(await user_modules.text_for(ctx, name))
     else:
-        hint = "plugin_info describes host: modules." if name.startswith("host:") else suggest(name, _names(home))
+        hint = "plugin_info describes host: modules." if name.startswith("host:") else suggest(name, await _names(ctx))
         if name.removeprefix("host:").startswith("mcp-"):
             hint = "mcp_server_info describes an MCP server's tools."
         raise Failure(f"There is no module {name!r}. {hint}")
-    described = reference.describe(source, user_modules.closure(home, user_modules.mentioned(source)))
+    described = reference.describe(source, await user_modules.sources(ctx, user_modules.mentioned(source)))
     facts: dict[str, Any] = {"description": described.description, "author": "user", **header}
     facts.pop("module", None)
     facts |= {"mutable": header.get("mutable") != "false", "sizeBytes": len(source.encode())}
     return {"name": name, **facts, "importAs": f"ha:{name}"}, source, described
 
 
-def _names(home: Path) -> list[str]:
-    return [*(name.removeprefix("ha:") for name in builtin_modules()), *user_modules.names(home)]
+async def _names(ctx: Context) -> list[str]:
+    return [*(name.removeprefix("ha:") for name in builtin_modules()), *await user_modules.names_for(ctx)]
 
 
 @builtin("read")
 async def list_modules(ctx: Context) -> dict[str, Any]:
     """The ha: modules, the user's too."""
     modules = []
-    for name in _names(ctx.gate.home):
+    for name in await _names(ctx):
         try:
-            facts, _, described = _find(ctx.gate.home, name)
+            facts, _, described = await _find(ctx, name)
             modules.append(facts | {"exports": ", ".join(described.exports)})
         except Failure as failure:
             modules.append({"name": name, "error": str(failure)})
@@ -64,7 +65,7 @@ async def module_info(
     compact: bool = False,
 ) -> dict[str, Any]:
     """The exports of an ha: module, or only those in functionName, with their types."""
-    facts, source, described = _find(ctx.gate.home, name)
+    facts, source, described = await _find(ctx, name)
     exports, brief = described.exports, {"name": facts["name"], "importAs": facts["importAs"]}
     if function_name:
         asked = function_name if isinstance(function_name, str) else ",".join(function_name)
@@ -91,24 +92,28 @@ def _function(export: reference.Export) -> dict[str, Any]:
     return {"functionName": export.name, "signature": signature, "params": params, "returns": export.returns}
 
 
-def changeable(ctx: Context, name: str) -> tuple[Path, dict[str, str]]:
+async def replaceable(ctx: Context, name: str) -> tuple[str, str | None]:
+    """A module's place, and its text if there is one."""
     if f"ha:{name}" in builtin_modules():
         raise Failure(f"ha:{name} is built in. Choose another name.")
-    path = user_modules.path_of(ctx.gate.home, name)
-    header = user_modules.split(user_modules.read(ctx.gate.home, name))[0] if path.exists() else {}
-    if header.get("mutable") == "false":
+    place = user_modules.place_for(ctx, name)
+    text = await user_modules.text_for(ctx, name) if name in await user_modules.names_for(ctx) else None
+    if user_modules.split(text or "")[0].get("mutable") == "false":
         raise Failure(f"The user has locked ha:{name}. Choose another name.")
-    return path, header
+    return place, text
 
 
 @builtin("checkable", "register_module", approval=True)
 async def save(ctx: Context, name: str, source: str, description: str, at: str) -> Edit:
-    path, header = changeable(ctx, name)
-    with explained(str(path.parent)):
-        path.parent.mkdir(exist_ok=True)
-    fields = {"module": name, "description": description, "created": header.get("created", at), "modified": at}
+    place, old = await replaceable(ctx, name)
+    if not in_workspace(place):
+        with explained(place):
+            os.makedirs(os.path.dirname(place), exist_ok=True)
+        place = os.path.realpath(place)
+    created = user_modules.split(old or "")[0].get("created", at)
+    fields = {"module": name, "description": description, "created": created, "modified": at}
     text = user_modules.joined(fields | {"mutable": "true", "author": "user"}, source)
-    return Edit("write", str(path.resolve()), path.name, text.encode())
+    return Edit("write", place, f"{name}.js", text.encode())
 
 
 async def check(ctx: Context, name: str, source: str, description: str) -> None:
@@ -130,10 +135,12 @@ async def register_module(ctx: Context, name: str, source: str, description: str
 
 @builtin("checkable", "delete_module", approval=True)
 async def _delete(ctx: Context, name: str) -> Edit:
-    path = changeable(ctx, name)[0]
-    if not path.exists():
-        raise Failure(f"There is no module {name!r} of the user's. {suggest(name, user_modules.names(ctx.gate.home))}")
-    return Edit("remove", str(path.parent.resolve() / path.name), path.name)
+    place, text = await replaceable(ctx, name)
+    if text is None:
+        known = await user_modules.names_for(ctx)
+        raise Failure(f"There is no module {name!r} of the user's. {suggest(name, known)}")
+    folder, file = os.path.split(place)
+    return Edit("remove", place if in_workspace(place) else os.path.join(os.path.realpath(folder), file), file)
 
 
 @builtin("composite", success_key=True)

@@ -9,10 +9,11 @@ import msgspec
 from wardian.core.events import Compensated
 from wardian.core.failures import Failure
 from wardian.core.journal import FOLDER, Entry, FileChange
-from wardian.gate import files
+from wardian.gate import files, folders
 from wardian.gate.context import Context
 from wardian.gate.jail import explained
 from wardian.gate.tool import Tool, builtin
+from wardian.tools import memory
 
 CHANGED = "it has been changed since"
 
@@ -60,7 +61,7 @@ async def _untouched(ctx: Context, content: files.Content, changes: list[FileCha
 
 
 def _compensator(ctx: Context, entry: Entry) -> Tool[..., Any]:
-    tool = ctx.gate.tools.get(entry.tool)
+    tool = ctx.gate.tools.get(entry.tool) or memory.TOOLS.get(entry.tool)
     if not (tool and tool.compensate):
         known = tool or entry.tool not in [contract.name for contract in ctx.state.agent.tools]
         raise Failure("it has no compensator" if known else "its tool is not loaded; pass --app MODULE:AGENT")
@@ -99,7 +100,7 @@ async def undo(ctx: Context, run: str) -> dict[str, Any]:
     async def compare(path: str) -> tuple[str | None, str | None, int | None]:
         """What is there, what was there, and the mode to set, if any."""
         with explained(path):
-            now, mode = files.read(path)
+            now, mode = await folders.read(ctx, path)
         changes = [change for change, _ in histories[path]]
         then = now if await _untouched(ctx, now, changes) else await _as_it_was(ctx, now, histories[path])
         old_mode = next((change.mode for change in changes if change.mode is not None), None)

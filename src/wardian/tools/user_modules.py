@@ -1,9 +1,19 @@
-"""The user's own `ha:` modules: files in the home folder, each led by `// @key value` lines."""
+"""The user's own `ha:` modules: files, each led by `// @key value` lines.
+
+The owner's are in the home folder. Any other user's, and those of a session in a workspace, are in the store.
+"""
 
 import re
+from collections.abc import Iterable
+from hashlib import sha256
 from pathlib import Path
 
 from wardian.core.failures import Failure
+from wardian.core.places import MODULES, OWNER, SCHEME, in_workspace
+from wardian.documents.text import as_utf8
+from wardian.gate import folders
+from wardian.gate.context import Context
+from wardian.gate.versions import versions_of
 from wardian.sandbox.modules import builtin_modules
 
 NAME = re.compile(r"[a-z][a-z0-9-]{0,63}")
@@ -19,7 +29,10 @@ def path_of(home: Path, name: str) -> Path:
 
 
 def names(home: Path) -> list[str]:
-    found = (path.stem for path in (home / "modules").glob("*.js") if path.is_file())
+    return _usable(path.stem for path in (home / "modules").glob("*.js") if path.is_file())
+
+
+def _usable(found: Iterable[str]) -> list[str]:
     return sorted(name for name in found if NAME.fullmatch(name) and f"ha:{name}" not in builtin_modules())
 
 
@@ -33,6 +46,31 @@ def read(home: Path, name: str) -> str:
         raise Failure(f"Cannot read the module {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise Failure(f"The module {path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def _in_store(ctx: Context) -> bool:
+    return ctx.state.user != OWNER or in_workspace(ctx.state.options.base_dir)
+
+
+def place_for(ctx: Context, name: str) -> str:
+    path = path_of(ctx.gate.home, name)
+    return f"{SCHEME}{MODULES}/{path.name}" if _in_store(ctx) else str(path)
+
+
+async def names_for(ctx: Context) -> list[str]:
+    if not _in_store(ctx):
+        return names(ctx.gate.home)
+    nodes = (await folders.children(ctx, SCHEME + MODULES))[0]
+    return _usable(name[:-3] for name, node in nodes.items() if name.endswith(".js") and not node.is_folder)
+
+
+async def text_for(ctx: Context, name: str) -> str:
+    if not _in_store(ctx):
+        return read(ctx.gate.home, name)
+    data = (await folders.read(ctx, place_for(ctx, name)))[0]
+    if not isinstance(data, bytes) or len(data) > 2 * MAX_BYTES or (text := as_utf8(data)) is None:
+        raise Failure(f"The module {name} is not UTF-8 text of up to {MAX_BYTES >> 10} KB. Store it again.")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")
 
 
 def split(text: str) -> tuple[dict[str, str], str]:
@@ -51,13 +89,15 @@ def mentioned(code: str) -> list[str]:
     return sorted({name for name in _IMPORTED.findall(code) if f"ha:{name}" not in builtin_modules()})
 
 
-def closure(home: Path, wanted: list[str]) -> dict[str, str]:
+async def sources(ctx: Context, wanted: list[str]) -> dict[str, str]:
     """The sources that those names lead to. The other modules come empty, so that an error can suggest them."""
-    sources = dict.fromkeys(names(home) if wanted else (), "")
-    unread, queue = set(sources), list(wanted)
+    found = dict.fromkeys(await names_for(ctx) if wanted else (), "")
+    unread, queue = set(found), list(wanted)
     while queue:
         if (name := queue.pop()) in unread:
             unread.remove(name)
-            sources[name] = split(read(home, name))[1]
-            queue += mentioned(sources[name])
-    return sources
+            text = await text_for(ctx, name)
+            versions_of(ctx).read(ctx, place_for(ctx, name), sha256(text.encode()).hexdigest())
+            found[name] = split(text)[1]
+            queue += mentioned(found[name])
+    return found
