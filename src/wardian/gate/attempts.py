@@ -86,8 +86,14 @@ class Attempts:
         """The intent says that the attempt was cut off, which stands unless its outcome replaces it."""
         self.entry.attempts += 1
         if self.tool.effect in WRITES:
+            earlier = self.entry.fault
             self._note(CUT_OFF)
-            await self.ctx.gate.log.commit(sync=True)
+            try:
+                await self.ctx.gate.log.commit(sync=True)
+            except asyncio.CancelledError:  # Stopped while the intent was synced, so nothing is in doubt.
+                self.entry.attempts -= 1
+                self._note(earlier)
+                raise
         elif self.tool.effect == "wait":
             self._note(None)
 

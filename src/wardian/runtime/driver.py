@@ -102,11 +102,10 @@ class Driver:
         self._looked_up = ""
         self._models: dict[str, Model] = {model.name: model for model in app.models}
         self._step: asyncio.Timeout | None = None
-        self._mail = asyncio.Event()
+        self._parked: ev.Wait | None = None
 
     async def drive(self) -> None:
         """If the task is cancelled, so is the run, cleanly."""
-        self._resources.wakers[self.log.session] = self._mail
         watcher = asyncio.create_task(self._watch())
         try:
             await self.advance()
@@ -118,7 +117,6 @@ class Driver:
             raise
         finally:
             watcher.cancel()
-            del self._resources.wakers[self.log.session]
             del self.gate  # It refers back here, and the cycle would keep the conversation until a full collection.
 
     @property
@@ -149,7 +147,8 @@ class Driver:
                     await self._interruptibly(command)
                 case _:
                     await log.commit(sync=True)
-                    return
+                    if decide(self.state) == command:  # Or else the watcher has applied a command meanwhile.
+                        return
 
     def _lingers(self, park: Park) -> bool:
         """Never for a person, though their time may have run out."""
@@ -174,6 +173,7 @@ class Driver:
                     case CheckAnswer(text):
                         self.check(text)
                     case Park(due):
+                        self._parked = self.run.wait
                         await self._sleep_until(due or 0)
                         if self.run.wait:
                             self.log.append(ev.WaitResolved("due"))
@@ -181,19 +181,31 @@ class Driver:
             if not step.expired():
                 raise
         finally:
-            self._step = None
+            self._step = self._parked = None
 
     async def _watch(self) -> None:
         """Takes commands, and the time budget, to a run that is in the middle of a step."""
-        run = self.run
+        session, wakers = self.log.session, self._resources.wakers
+        with self.log.store.watch(f"mail:{session}") as mail:
+            wakers[session] = mail
+            try:
+                await self._follow(mail)
+            finally:
+                if wakers.get(session) is mail:
+                    del wakers[session]
+
+    async def _follow(self, mail: asyncio.Event) -> None:
+        run, unread = self.run, True  # Some may have come before the watch began.
         while True:
+            timed = unread or self.state.options.max_time is not None or run.flow or run.stop or self.gate.leaving
             with suppress(TimeoutError):
-                async with asyncio.timeout(POLL_SECONDS):
-                    await self._mail.wait()
-            self._mail.clear()
-            wait = run.wait
-            with suppress(StoreError):  # The step will meet the same error, and report it.
-                await read_commands(self.log)
+                async with asyncio.timeout(POLL_SECONDS if timed else None):
+                    await mail.wait()
+            if unread := unread or mail.is_set():
+                mail.clear()
+                with suppress(StoreError):  # The step will meet the same error, and report it.
+                    await read_commands(self.log)
+                    unread = False
             left = time_left(self.state, run)
             if left is not None and run.status == "running" and not run.stop and now_ms() - run.last_at >= left * 1000:
                 self.log.append(out_of_time(self.state))
@@ -203,7 +215,7 @@ class Driver:
             # A cancel reaches a write in flight; a deadline does not.
             cancelled = run.stop and run.stop.status == "cancelled"
             stop = cancelled or ((run.halted or self.gate.leaving) and not self.gate.writes_in_flight)
-            woken = wait is not None and (run.wait is not wait or run.paused)
+            woken = self._parked is not None and (run.wait is not self._parked or run.paused)
             if (stop or woken) and self._step and not self._step.expired():
                 self._step.reschedule(0)
 

@@ -19,6 +19,7 @@ from wardian.core.profiles import stacked
 from wardian.gate.jail import Jail
 from wardian.runtime.config_yaml import variables_of
 from wardian.skills.library import real_folders
+from wardian.store.location import locate
 
 
 class Kind(NamedTuple):
@@ -117,7 +118,9 @@ RUN_SETTINGS = (
     S("output_threshold", _whole("BYTES", 1024), "A larger result is previewed.", "HYPERAGENT_OUTPUT_THRESHOLD_BYTES"),
 )  # fmt: skip
 STORE_SETTINGS = (
-    S("store", PATH, "The SQLite file. Default: wardian.db in WARDIAN_HOME."),
+    S("store", PATH, "A SQLite file, or postgresql://…. Default: wardian.db in WARDIAN_HOME."),
+    S("blobs", Kind(str, "URL", "a URL"), "Put large values in s3://BUCKET/FOLDER. Default: in the store."),
+    S("lease_seconds", _whole("SECONDS", 1, 3600), "On PostgreSQL, how long a silent process keeps its runs (15)."),
     S("plugins_dir", PATH, "Custom plugins. Default: plugins in WARDIAN_HOME.", "HYPERAGENT_PLUGINS_DIR"),
     S("skills_dir", PATH, "Your skills. Default: skills in WARDIAN_HOME.", "HYPERAGENT_USER_SKILLS_DIR"),
     S("embedding_model", MODEL, "Lets memory search by meaning. Default: none, so keywords alone."),
@@ -198,8 +201,6 @@ class Settings:
             self.chosen[f"{kind}_dir"] = str(_real(self.chosen.get(f"{kind}_dir") or self.home / kind))
         self.chosen.setdefault("max_risk_level", self["max_risk_level"])
         self.chosen["caches"] = policy.policies(os.environ, self.home, self["serving_cache"], self["workcache"])
-        if "://" in self.chosen.get("store", "") or self.chosen.get("store") == ":memory:":
-            raise UsageError("The store must be the path of a SQLite file.")
         if ("workspace" in self.given) != ("base_dir" in self.given):
             self.chosen.pop("base_dir" if "workspace" in self.given else "workspace", None)
         if "workspace" in self.chosen:
@@ -214,14 +215,16 @@ class Settings:
             self._profile = stacked(self.chosen.get("profile", "default")).limits
         except Failure as failure:
             raise UsageError(str(failure)) from None
-        self.store = _real(self.chosen.get("store") or self.home / "wardian.db")
+        # Tools can read what was chosen, and a URL has a password.
+        self.store = locate(self.chosen.pop("store", "") or str(self.home / "wardian.db"))
 
     def __getitem__(self, name: str) -> Any:
         return self.chosen.get(name, SETTINGS[name].default)
 
     @property
     def protected(self) -> tuple[str, ...]:
-        beside = (f"{self.store}{suffix}" for suffix in ("", "-wal", "-shm", "-journal", "-owners", "-setup"))
+        suffixes = ("", "-wal", "-shm", "-journal", "-owners", "-setup") if isinstance(self.store, Path) else ()
+        beside = (f"{self.store}{suffix}" for suffix in suffixes)
         logs = (str(_real(self.chosen[name])) for name in ("code_log", "timing_log") if name in self.chosen)
         folders = str(self.home), self.chosen["plugins_dir"], *real_folders(self.chosen["skills_dir"])
         return (
