@@ -141,7 +141,11 @@ class Postgres(Database):
         elif connection.execute("SELECT 1 FROM pg_tables WHERE schemaname = current_schema()").fetchone():
             raise StoreError(f"{self.path} is some other program's database. Name an empty one as the store.")
         if self._known(version) < FORMAT:
-            connection.execute(f"{migration(version, self.dialect)}UPDATE wardian SET format = {FORMAT}")
+            try:
+                connection.execute(f"{migration(version, self.dialect)}UPDATE wardian SET format = {FORMAT}")
+            except psycopg.Error as error:
+                remedy = "Its user must be able to create tables, and an administrator to CREATE EXTENSION vector"
+                raise self._explain(error, "cannot be set up", f"{remedy} (pgvector)") from None
 
     @property
     def _settings(self) -> str:
@@ -340,9 +344,7 @@ class Postgres(Database):
         return True
 
     async def load_vectors(self) -> None:
-        async with self.transaction():
-            await self.lock("setup")
-            await self.rows("CREATE EXTENSION IF NOT EXISTS vector")
+        """The tables were made with pgvector."""
 
     def close(self) -> None:
         """Nothing depends on the last words: without them, others find out when the lease has run out."""
