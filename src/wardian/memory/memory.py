@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from wardian.cache.caches import Caches
 from wardian.core.failures import UsageError
 from wardian.core.values import encode, well_formed
 from wardian.gate.services import Services
@@ -144,6 +143,7 @@ class Memory:
     ) -> Record:
         """With `revision`, it raises `Conflict` unless that is still the latest."""
         old = await self.get(id)
+        source = source if "content" in fields else old.source  # A new tag does not make a model's words the user's.
         new = _record(msgspec.structs.asdict(old) | {"reason": reason, "key": key, "source": source}, fields, now_ms())
         return await self.supersede(old, new, revision)
 
@@ -174,6 +174,8 @@ class Memory:
 
     async def erase(self, id: str) -> list[str]:
         """Remove it for good, with the user's cached replies. Returns the sessions that still quote it."""
+        from wardian.cache.caches import Caches
+
         # Not history(): one that has expired may still be in the store.
         if not (versions := await self.provider.history(self.user, id) if str(id).isprintable() else []):
             raise NotFound(f"There is no memory {id!r}. `wardian memory list` shows what there is.")

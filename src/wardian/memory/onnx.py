@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
-from tokenizers import Tokenizer
+from tokenizers import CompiledTokenizer, Tokenizer, Truncation
 
 from wardian.core.failures import Failure
 
@@ -32,18 +32,17 @@ def _folder(name: str) -> Path:
 
 
 @lru_cache(2)
-def _load(name: str) -> tuple[Tokenizer, Any, bool]:
+def _load(name: str) -> tuple[CompiledTokenizer, Any, bool]:
     folder = _folder(name)
     if not (weights := _weights(folder)):
         raise FileNotFoundError(f"{folder} has no {' or '.join(_WEIGHTS)}")
     tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER))
-    tokenizer.enable_truncation(MAX_TOKENS)
-    tokenizer.no_padding()
+    tokenizer.truncation, tokenizer.padding = Truncation(max_length=MAX_TOKENS), None
     pooling = json.loads((folder / _POOLING).read_bytes()) if (folder / _POOLING).is_file() else {}
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
-    return tokenizer, session, bool(pooling.get("pooling_mode_cls_token"))
+    return tokenizer.compile(), session, bool(pooling.get("pooling_mode_cls_token"))
 
 
 def _one(name: str, text: str) -> list[float]:

@@ -16,6 +16,7 @@ WEIGHTS = {
     "importance": 0.05,
     "reinforcement": 0.05,
 }
+ALIKE = 0.3
 HALF_LIFE_MS = 30 * 86_400_000
 
 
@@ -30,12 +31,12 @@ class Hit(Struct, frozen=True):
 
 
 def ranked(matches: Iterable[Match], query: str, now: int, weights: Mapping[str, float], limit: int) -> list[Hit]:
-    phrase, scored = words.plain(query), []
+    phrase, telling, scored = words.plain(query), words.telling(query), []
     for match in matches:
-        record = match.record
+        record, text = match.record, words.plain(match.record.content)
         measured = {
             "semantic": match.semantic,
-            "exact": float(bool(phrase) and phrase in words.plain(record.content)),
+            "exact": (1 if phrase == text else 0.8) if phrase and phrase in text else 0,
             "keyword": match.keyword,
             "recency": 0.5 ** (max(0, now - record.updated) / HALF_LIFE_MS),
             "confidence": record.confidence,
@@ -43,6 +44,8 @@ def ranked(matches: Iterable[Match], query: str, now: int, weights: Mapping[str,
             "reinforcement": match.uses / (match.uses + 5),
         }
         parts = {name: round(value, 4) for name, value in measured.items() if value is not None}
+        if not (telling or parts["exact"] or parts.get("semantic", 0) >= ALIKE):
+            continue
         total = sum(weights[name] for name in parts)
         scored.append((round(sum(weights[name] * parts[name] for name in parts) / total, 4), record, parts, total))
     scored.sort(key=lambda each: (-each[0], -each[1].updated, each[1].id))

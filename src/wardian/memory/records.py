@@ -28,7 +28,7 @@ class Conflict(UsageError):
 
 
 class Source(Struct, frozen=True, omit_defaults=True):
-    """Who wrote a version. `read` has the outside places that the model's session had read by then."""
+    """Who wrote a version's text, or deleted it. `read` has the outside places that their session had read."""
 
     by: Literal["user", "model"]
     session: str = ""

@@ -9,7 +9,7 @@ from hashlib import sha256
 
 import msgspec
 
-from wardian.core.failures import Failure, UsageError, WardianError
+from wardian.core.failures import Failure, UsageError
 from wardian.core.values import encode
 from wardian.gate.services import Services
 from wardian.memory import search, words
@@ -121,8 +121,12 @@ class Stored:
         return await self._read(sql, *values, limit, offset)
 
     async def _has_any(self, user: str) -> bool:
-        sql = "SELECT (SELECT 1 FROM memory_indexed WHERE user_id = ?) FROM memories WHERE user_id = ? LIMIT 1"
-        if (found := await self.db.rows(sql, user, user)) == [(None,)]:
+        sql = """
+            SELECT EXISTS (SELECT 1 FROM memory_indexed WHERE user_id = ?)
+                AND NOT EXISTS (SELECT 1 FROM memories WHERE user_id = ? AND expires <= ?)
+            FROM memories WHERE user_id = ? LIMIT 1
+        """
+        if (found := await self.db.rows(sql, user, user, now_ms(), user)) and not found[0][0]:
             async with self.db.transaction():
                 await self._begin(user)
         return bool(found)
@@ -138,11 +142,11 @@ class Stored:
                 vectors = await self._vectors(within.user)
                 meaning = vectors, array("f", await self.reuse((vectors.space, query), partial(vectors.of, query)))
                 await vectors.work(CATCH_UP_SECONDS)
-            except WardianError as error:
+            except (Failure, UsageError) as error:
                 if mode == "semantic" and not meaning:
                     raise
                 self.tell(str(error) if meaning else f"Memory was searched by keyword alone. {error}")
-            if meaning and (waiting := await self._waiting(within.user)):
+            if meaning and (waiting := await vectors.waiting()):
                 self.tell(f"Memories that only keywords find so far: {waiting:,}. Run `wardian memory reindex`.")
         return await search.search(self.index, within, None if mode == "semantic" else query, meaning, limit)
 
@@ -154,19 +158,16 @@ class Stored:
     async def _vectors(self, user: str) -> Vectors:
         return await Vectors.open(self.index, self.services[Embedder], self._model(), user)
 
-    async def _waiting(self, user: str) -> int:
-        return int((await self.db.rows("SELECT count(*) FROM memory_jobs WHERE user_id = ?", user))[0][0])
-
     async def reindex(self, user: str) -> int:
         """Every job gets its attempts again. Returns how many are left."""
         self._model()
-        if await self._has_any(user):
-            vectors = await self._vectors(user)
-            async with self.db.transaction():
-                sql = "UPDATE memory_jobs SET attempts = 1, due = 0, lease = NULL WHERE user_id = ? AND attempts > 0"
-                await self.db.rows(sql, user)
-            await vectors.work(math.inf)
-        return await self._waiting(user)
+        if not await self._has_any(user):
+            return 0
+        vectors = await self._vectors(user)
+        async with self.db.transaction():
+            await self.db.rows("UPDATE memory_jobs SET attempts = 0, due = 0, lease = NULL WHERE user_id = ?", user)
+        await vectors.work(math.inf)
+        return await vectors.waiting()
 
     async def used(self, user: str, ids: list[str]) -> None:
         async with self.db.transaction():

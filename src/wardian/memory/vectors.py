@@ -53,10 +53,21 @@ class Vectors:
         return array("f", (await self.embedder.embed(self.model, [text]))[0]).tobytes()
 
     async def work(self, seconds: float) -> None:
-        """Do jobs until none is due or the time is up. Raises the first failure."""
-        deadline = time.monotonic() + seconds
-        while await self._batch() and time.monotonic() < deadline:
-            pass
+        """Do jobs until none is due, the time is up or the model fails. A text that it refuses is raised last."""
+        deadline, refusal, more = time.monotonic() + seconds, None, True
+        while more:
+            try:
+                more = await self._batch()
+            except Failure as failure:
+                if failure.category not in ("validation", "context_overflow"):
+                    raise
+                refusal = failure
+            more &= time.monotonic() < deadline
+        if refusal and await self.waiting():
+            raise refusal
+
+    async def waiting(self) -> int:
+        return int((await self.index.db.rows("SELECT count(*) FROM memory_jobs WHERE user_id = ?", self.user))[0][0])
 
     async def _batch(self) -> bool:
         db, user, now, lease = self.index.db, self.user, now_ms(), os.urandom(8).hex()
@@ -78,7 +89,7 @@ class Vectors:
             texts = [msgspec.json.decode(body, type=Record).content for _, body in rows]
             vectors = await self.embedder.embed(self.model, texts)
         except Failure:
-            sql = f"UPDATE memory_jobs SET due = ? + {BACKOFF_MS} * attempts * attempts WHERE {mine}"
+            sql = f"UPDATE memory_jobs SET due = ? + {BACKOFF_MS} * (attempts - 1) * attempts WHERE {mine}"
             async with db.transaction():
                 await db.rows(sql, now_ms(), lease)
             raise

@@ -62,7 +62,7 @@ def telling(text: str) -> dict[str, str]:
 
 
 def sought(query: str) -> dict[str, str]:
-    """A query that is all grammar, such as "The Who", is taken at its word."""
+    """A query that is all grammar, such as "The Who", can still be found as a phrase."""
     return telling(query) or terms(query)
 
 

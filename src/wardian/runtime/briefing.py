@@ -36,7 +36,12 @@ async def for_model(
     brief: Brief,
     tell: Callable[[str], None],
 ) -> Brief:
-    guides = _guided(runs.settings, options, runs.app.tools, prompt, skills, tell)
+    if not runs.app.spec.process:
+        guides = _guided(runs.settings, options, runs.app.tools, prompt, skills, tell)
+    elif skills or runs.settings["skill"]:
+        raise UsageError("A pack brings its own skills. Leave out --skill, or add the skill to the pack.")
+    else:
+        guides = Brief()
     recalled = await _recalled(runs, session, options, prompt, tell)
     return replace(brief, skills=guides.skills, hints=guides.hints, tools=guides.tools, recalled=recalled)
 
