@@ -43,6 +43,11 @@ class WorkCache:
         self._scope = session if policy.scope_requirement == "session" else ""
         self._shelves: dict[Any, Any] = dict(policy.trees)
 
+    @property
+    def installation(self) -> bytes:
+        """A part of the key of whatever Wardian's own code works out, if the store outlasts the process."""
+        return b"" if self.policy.store == "memory" else _installation()
+
     def key(self, tree: Tree, parts: object) -> Key:
         return Key(self._user, tree, sha256(msgspec.msgpack.encode((self._scope, parts))).hexdigest())
 
@@ -60,7 +65,7 @@ class WorkCache:
         keep: Callable[[bytes], bool] = lambda _: True,
     ) -> tuple[bytes, WorkReused | None]:
         """What `produce` gives, or gave before for the same `parts`; and in that case the event that says so."""
-        key = self.key(tree, (parts, self.policy.store != "memory" and _installation()))
+        key = self.key(tree, (parts, self.installation))
         if block := await self.get(key, bytes):
             return block.value, hit_on(key, block)
         began = time.monotonic()

@@ -1,14 +1,21 @@
 """The WorkCache, for tools."""
 
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from hashlib import sha256
 
 from wardian.cache.caches import Caches
 from wardian.cache.guard import CacheFailure
 from wardian.cache.policy import Tree
-from wardian.cache.work import NoWorkCache, WorkCache
+from wardian.cache.work import NoWorkCache, WorkCache, hit_on, since
+from wardian.core.failures import StoreError
 from wardian.core.values import encode
 from wardian.gate.context import Context
+from wardian.store.log import INLINE_BYTES
+
+_HASHED = "hashed"
 
 
 def work_cache(ctx: Context) -> WorkCache | NoWorkCache:
@@ -27,17 +34,49 @@ async def reused(
     keep: Callable[[bytes], bool] = lambda _: True,
 ) -> bytes:
     """`parts` must name everything that the result depends on."""
-    try:
+    with unrepeatable_if_strict(ctx):
         value, hit = await work_cache(ctx).reuse(tree, parts, produce, keep)
-    except CacheFailure:
-        ctx.frame.unrepeatable = True
-        raise
     if hit:
         ctx.gate.log.append(hit)
     return value
 
 
+@contextmanager
+def unrepeatable_if_strict(ctx: Context) -> Iterator[None]:
+    """A replay, which has no cache, would not meet its failure."""
+    try:
+        yield
+    except CacheFailure:
+        ctx.frame.unrepeatable = True
+        raise
+
+
 async def parsed(ctx: Context, tree: Tree, function: str, data: bytes, option: object) -> bytes:
-    """What a confined child makes of a file's bytes."""
-    parts = function, sha256(data).digest(), encode(option)
-    return await reused(ctx, tree, parts, lambda: ctx.gate.children.call(ctx.state.user, function, data, option))
+    """What a confined child makes of a file's bytes, for a read to return as it is.
+
+    The journal keeps a large result as a blob anyway, so the block only names that, however large it is.
+    """
+    work, log = work_cache(ctx), ctx.gate.log
+    parse: Callable[[], Awaitable[bytes]] = partial(ctx.gate.children.call, ctx.state.user, function, data, option)
+    if not isinstance(work, WorkCache):
+        return await parse()
+    key = work.key(tree, (function, sha256(data).digest(), encode(option), work.installation))
+    if block := await work.get(key, tuple[bytes, str]):
+        small, blob = block.value
+        with suppress(StoreError):  # That journal has expired.
+            result = await log.get(blob) if blob else small
+            ctx.frame.kept[_HASHED] = result, blob
+            log.append(hit_on(key, block))
+            return result
+    began = time.monotonic()
+    result = await parse()
+    blob = sha256(result).hexdigest() if len(result) > INLINE_BYTES else ""
+    ctx.frame.kept[_HASHED] = result, blob
+    await work.put(key, (b"" if blob else result, blob), since(began))
+    return result
+
+
+def hash_of(ctx: Context, data: bytes) -> str:
+    """Hashing is most of what a reused table costs, so the latest is not hashed again."""
+    latest, known = ctx.frame.kept.get(_HASHED, (None, ""))
+    return known if known and data is latest else sha256(data).hexdigest()

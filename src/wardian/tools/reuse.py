@@ -13,10 +13,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from wardian.cache.guard import CacheFailure
 from wardian.cache.work import WorkCache, hit_on, since
 from wardian.gate.context import Context
-from wardian.gate.reuse import reused, work_cache
+from wardian.gate.reuse import hash_of, reused, unrepeatable_if_strict, work_cache
 from wardian.sandbox.job import Host, HostCall, HostReply, Job, Outcome, Problem
 
 MOST_READ = 64 << 20
@@ -45,19 +44,12 @@ def _only_read(calls: Sequence[HostCall]) -> bool:
     return True
 
 
-def _digest(replies: Sequence[HostReply]) -> bytes:
-    digest = sha256(msgspec.msgpack.encode([(len(reply.data), reply.binary, reply.error) for reply in replies]))
-    for reply in replies:
-        digest.update(reply.data)
-    return digest.digest()
-
-
 class _Witness:
     """Stands between a handler and its host. `reads` is None once the handler has done more than read."""
 
-    def __init__(self, host: Host, room: int) -> None:
+    def __init__(self, ctx: Context, host: Host, room: int) -> None:
         self.reads: list[Read] | None = []
-        self._host, self._room, self._read = host, room, 0
+        self._ctx, self._host, self._room, self._read = ctx, host, room, 0
         self._ahead: deque[tuple[Sequence[HostCall], Sequence[HostReply]]] = deque()
 
     async def confirms(self, reads: list[Read]) -> bool:
@@ -67,7 +59,7 @@ class _Witness:
         for read in reads:
             replies = await self._host(read.calls)
             self._ahead.append((read.calls, replies))
-            if _digest(replies) != read.digest:
+            if self._digest(replies) != read.digest:
                 return False
         return True
 
@@ -78,10 +70,14 @@ class _Witness:
             self._ahead.clear()
             replies = await self._host(calls)
         if self.reads is not None and _only_read(calls) and self._fits(calls, replies):
-            self.reads.append(Read(list(calls), _digest(replies)))
+            self.reads.append(Read(list(calls), self._digest(replies)))
         else:
             self.reads = None
         return replies
+
+    def _digest(self, replies: Sequence[HostReply]) -> bytes:
+        parts = [(hash_of(self._ctx, reply.data), reply.binary, reply.error) for reply in replies]
+        return sha256(msgspec.msgpack.encode(parts)).digest()
 
     def _fits(self, calls: Sequence[HostCall], replies: Sequence[HostReply]) -> bool:
         try:
@@ -100,8 +96,9 @@ async def run_handler(ctx: Context, job: Job, host: Host) -> Outcome:
     work, pool, user = work_cache(ctx), ctx.gate.pool, ctx.state.user
     if not isinstance(work, WorkCache):
         return await pool.run(user, job, host)
-    key, witness = work.key("computation", await _essence(ctx, job)), _Witness(host, work.policy.max_block_bytes)
-    try:
+    key = work.key("computation", await _essence(ctx, job))
+    witness = _Witness(ctx, host, work.policy.max_block_bytes)
+    with unrepeatable_if_strict(ctx):
         block = await work.get(key, Worked)
         if block and await witness.confirms(block.value.reads):
             ctx.gate.log.append(hit_on(key, block))
@@ -110,9 +107,6 @@ async def run_handler(ctx: Context, job: Job, host: Host) -> Outcome:
         outcome = await pool.run(user, job, witness)
         if outcome.steady and witness.reads is not None and not ctx.frame.writes:
             await work.put(key, Worked(witness.reads, outcome), since(began))
-    except CacheFailure:
-        ctx.frame.unrepeatable = True
-        raise
     return outcome
 
 
@@ -122,5 +116,5 @@ async def check_handler(ctx: Context, job: Job) -> list[Problem]:
     async def check() -> bytes:
         return msgspec.json.encode(await ctx.gate.pool.check(ctx.state.user, job))
 
-    found = await reused(ctx, "verification", await _essence(ctx, job), check, lambda problems: problems == b"[]")
+    found = await reused(ctx, "plan", await _essence(ctx, job), check, lambda problems: problems == b"[]")
     return msgspec.json.decode(found, type=list[Problem])
