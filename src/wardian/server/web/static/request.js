@@ -1,0 +1,86 @@
+/** What a run waits for, and the means to settle it. */
+
+import { post, url } from "./api.js";
+import { h, icon } from "./dom.js";
+import { acting, button, notice } from "./parts.js";
+import { code, diff, json, visible } from "./text.js";
+
+export const KINDS = {
+  approval: "Approval",
+  question: "Question",
+  review: "Review",
+  quarantine: "Quarantine",
+  timer: "Timer",
+  signal: "Signal",
+  pause: "Pause",
+};
+const DRAWN_APART = new Set(["diff", "arguments", "risk", "lasts", "choices", "allow_freeform", "tool", "path"]);
+
+function valueOf(value) {
+  if (typeof value === "string") return value.includes("\n") ? code(value) : visible(value);
+  const flat = JSON.stringify(value);
+  return flat.length < 80 ? h("code", {}, visible(flat)) : json(value);
+}
+
+/** Every field is shown, so that nothing is approved unseen. */
+function facts(detail) {
+  const given = detail.arguments ?? {};
+  const entries = [
+    ...(given.constructor === Object ? Object.entries(given) : [["arguments", given]]),
+    ...Object.entries(detail).filter(([name]) => !DRAWN_APART.has(name)),
+  ];
+  const rows = entries.map(([name, value]) => [h("dt", {}, visible(name)), h("dd", {}, valueOf(value))]);
+  return rows.length > 0 && h("dl.facts", {}, rows);
+}
+
+function controls(task) {
+  const { detail, decisions } = task;
+  const decide = async (decision, text = "") => {
+    await post(url`runtime/runs/${task.runId}/decision`, { decision, text, taskId: task.id, subjectHash: task.subjectHash });
+  };
+  if (task.kind === "question") {
+    const answer = h("input", { "aria-label": "Your answer", placeholder: "Your answer", required: true });
+    const skip = button(".quiet", () => decide("deny"), "Skip");
+    const choices = detail.choices?.map((choice) => button("", () => decide("answer", choice), visible(choice)));
+    const onsubmit = acting(() => decide("answer", answer.value));
+    if (detail.allow_freeform === false) return h("div.row.wrap", {}, choices, skip);
+    return [
+      choices && h("div.row.wrap", {}, choices),
+      h("form.row.wrap", { onsubmit }, answer, h("button.primary", {}, "Answer"), skip),
+    ];
+  }
+  const reason = h("input", { "aria-label": "Reason", placeholder: "Reason (optional)" });
+  const choice = (style, decision, label) =>
+    decisions.includes(decision) && button(style, () => decide(decision, reason.value), label);
+  const lasting = detail.lasts && decisions.includes("once");
+  return h(
+    "div.row.wrap",
+    {},
+    lasting ? [choice(".primary", "once", "Approve once"), choice("", "approve", "Always allow")] : choice(".primary", "approve", "Approve"),
+    choice("", "done", "It took effect"),
+    choice("", "retry", "Try it again"),
+    choice(".danger", "deny", decisions.includes("approve") ? "Deny" : "Give up"),
+    reason,
+  );
+}
+
+/** @param {object} task A run's `pending`. @param {Node} [origin] A link to where it comes from. */
+export function request(task, origin) {
+  if (task.kind === "pause") {
+    const resume = button("", () => post(url`runtime/runs/${task.runId}/resume`), icon("play"), "Resume");
+    return h("div.row", {}, h("div.grow", {}, notice("waiting", "pause", task.message)), resume);
+  }
+  if (!task.decisions.length) return notice("waiting", "clock", visible(task.message));
+  const { detail } = task;
+  const grave = task.kind === "quarantine";
+  return h(
+    `section.request.card.stack.${grave ? "quarantined" : "waiting"}`,
+    { "aria-label": KINDS[task.kind] },
+    h("header.row", {}, icon(grave ? "alert" : "person"), h("span.grow.fixed", {}, KINDS[task.kind]), origin),
+    h("h2", { dir: "auto" }, visible(task.message)),
+    detail.diff && diff(detail.diff),
+    facts(detail),
+    (detail.risk || detail.lasts) && h("p.soft", {}, detail.risk, detail.lasts && ` “Always allow” holds ${detail.lasts}.`),
+    controls(task),
+  );
+}

@@ -1,0 +1,111 @@
+/** The list of runs, one run, the inbox and the workflow. */
+
+import { get, url } from "./api.js";
+import { h, icon, slot, sync } from "./dom.js";
+import { fileCards } from "./files.js";
+import { graph } from "./graph.js";
+import { changes, control, outcome, undoButton, watch, worked } from "./live.js";
+import { button, empty, finished, heading, listing, status, titleOf, tone } from "./parts.js";
+import { request } from "./request.js";
+import { count, duration, prose, when } from "./text.js";
+import { entry } from "./timeline.js";
+
+export const NEEDS_A_PERSON = "runtime/runs?status=waiting_human";
+const FILTERS = { All: "", Running: "running", "Needs you": "waiting_human", Completed: "completed", Failed: "failed" };
+
+export async function runsView(signal, _, query) {
+  const chosen = query.get("status") ?? "";
+  const tab = ([label, value]) =>
+    h("a.button", { href: value ? `#/runs?status=${value}` : "#/runs", "aria-current": String(value === chosen) }, label);
+  const row = (run) =>
+    h(
+      "a.row",
+      { href: url`#/runs/${run.id}` },
+      h("span.grow.clip", { dir: "auto" }, titleOf(run)),
+      h("span.soft.cell.right.wide", {}, count(run.usage.totalTokens, "token")),
+      h("span.soft.cell.right.wide", {}, when(run.createdAt)),
+      h("span.cell.right", {}, status(run)),
+    );
+  const nothing = chosen
+    ? empty("runs", "No such runs", "No run has this status now.")
+    : empty("runs", "No runs yet", "Each request is a run, with a record of all that it did.", h("a.button", { href: "#/" }, "Ask something"));
+  const rows = await listing(chosen ? url`runtime/runs?status=${chosen}` : "runtime/runs", signal, row, nothing);
+  const tabs = h("nav.tabs", { "aria-label": "Status" }, Object.entries(FILTERS).map(tab));
+  return h("div.page.stack.loose", {}, heading("Runs"), h("div.stack", {}, tabs, rows));
+}
+
+export async function inboxView(signal) {
+  const card = (run) => request(run.pending, h("a.soft.clip", { href: url`#/runs/${run.id}` }, titleOf(run)));
+  const nothing = empty("inbox", "Nothing needs you", "Approvals, questions, reviews and quarantined runs wait here until you decide.");
+  return h("div.page.narrow.stack.loose", {}, heading("Inbox"), await listing(NEEDS_A_PERSON, signal, card, nothing, "div.stack.loose"));
+}
+
+export async function workflowView(signal) {
+  const flow = (await get("web/agent", signal)).graph;
+  const shown = flow ? graph(flow) : empty("flow", "No workflow", "This server's agent has no pack.");
+  return h("div.page.stack.loose", {}, heading("Workflow", flow?.pack), shown);
+}
+
+function head({ run, changed }) {
+  const opened = (undo) => (location.hash = url`#/runs/${undo.id}`);
+  return heading(
+    titleOf(run),
+    [status(run), h("code", {}, run.id), "·", h("a", { href: url`#/chat/${run.sessionId}` }, "Its conversation")],
+    run.status === "running" && button("", () => control(run, "pause"), icon("pause"), "Pause"),
+    !finished(run) && button("", () => control(run, "cancel"), icon("stop"), "Cancel"),
+    changed && undoButton("", run, changed, opened),
+  );
+}
+
+function figures({ run, items, cost }) {
+  const total = (field, type) => items.reduce((sum, item) => sum + (item.type === type ? (item[field] ?? 0) : 0), 0);
+  const { inputTokens, outputTokens } = run.usage;
+  return {
+    Time: duration(worked(items)),
+    Waited: total("ms", "wait") > 0 && duration(total("ms", "wait")),
+    Steps: String(run.steps),
+    "Host calls": total("effectCount", "call").toLocaleString("en"),
+    "Tokens in": inputTokens.toLocaleString("en"),
+    "Tokens out": outputTokens.toLocaleString("en"),
+    Cost: cost > 0 && `$${cost.toFixed(cost < 0.1 ? 4 : 2)}`,
+    Model: items.findLast((item) => item.model)?.model,
+    State: items.flatMap((item) => item.phases).at(-1),
+  };
+}
+
+/** Each item's place among the time spent working. Waits are left out, or one would dwarf all else. */
+function spans(items) {
+  const whole = Math.max(1, worked(items));
+  return items.map((item) => {
+    const [from, to] = [item.at, item.at + item.ms].map((at) => Math.round((worked(items, at) / whole) * 95));
+    return item.type !== "wait" && item.ms != null && [from, to - from + 5];
+  });
+}
+
+export async function runView(signal, id) {
+  const figure = ([name, value]) => value && h("div", {}, h("dt.soft", {}, name), h("dd", {}, value));
+  const section = (title, content) => h("section.stack", {}, h("h2", {}, title), content);
+  const top = slot(head);
+  const totals = slot((shown) => h("dl.figures.card", {}, Object.entries(shown).map(figure)));
+  const [pending, ending] = [slot((task) => request(task)), slot(outcome)];
+  const files = slot((found) => section("Files", fileCards(found)));
+  const flow = slot(([shape, ...path]) => section("Workflow", graph(shape, ...path)));
+  const list = h("ol.timeline");
+  const draft = slot(prose);
+  const working = h("div.row.soft", {}, h("span.spinner"), "Working…");
+  watch(await get(url`web/runs/${id}`, signal), signal, (view) => {
+    const { run, items } = view;
+    const { id, title, status, quarantined, sessionId } = run;
+    top.show({ run: { id, title, status, quarantined, sessionId }, changed: changes(view) });
+    totals.show(figures(view));
+    pending.show(run.pending);
+    ending.show(finished(run) && run);
+    files.show(view.files.length && view.files);
+    flow.show(view.graph && [view.graph, view.path, tone(run)]);
+    const placed = spans(items);
+    sync(list, items.map((item) => ({ item, span: placed[item.n] })), entry);
+    draft.show(view.draft);
+    working.hidden = tone(run) !== "running";
+  });
+  return h("div.page.stack.loose", {}, top, totals, pending, ending, files, flow, section("Timeline", [list, draft, working]));
+}
