@@ -51,10 +51,12 @@ def import_session(file: BinaryIO) -> None:
 @store_flags
 def delete(session: str) -> None:
     """Remove a session's bytes from the store."""
+    from wardian.cache.caches import Caches
     from wardian.store.upkeep import delete_session
 
     async def remove(runs: "Runs") -> None:
         found = await runs.session(session)
+        await runs.resources.services[Caches].forget(runs.settings.chosen, runs.user)
         await delete_session(runs.store, runs.user, found)
         show.note(f"Deleted {found}")
 
@@ -63,7 +65,7 @@ def delete(session: str) -> None:
 
 @click.group()
 def store() -> None:
-    """Check and tidy the store."""
+    """Check, tidy or move the store."""
 
 
 @store.command()
@@ -100,3 +102,33 @@ def gc() -> None:
     cli = client()
     expired = cli.do(tidy)
     show.out(show.as_json({"expired": expired}) if cli.json else f"Journals expired: {expired}")
+
+
+@store.command()
+@click.argument("source")
+@click.argument("target", required=False)
+@store_flags
+def copy(source: str, target: str | None) -> None:
+    """Copy the SQLite store SOURCE into an empty PostgreSQL database, TARGET or else WARDIAN_STORE, and verify it."""
+    from contextlib import closing
+
+    from wardian.core.failures import UsageError
+    from wardian.runtime import background
+    from wardian.store.copy import copy_store
+    from wardian.store.location import Url, locate
+    from wardian.store.store import Store
+
+    cli = client()
+    file, url = locate(source), locate(target) if target else cli.settings.store
+    if isinstance(file, Url) or not isinstance(url, Url):
+        raise UsageError("Name a SQLite file, then a postgresql:// URL unless WARDIAN_STORE is one.")
+    if not file.is_file():
+        raise UsageError(f"There is no store {file}. The usual one is {cli.settings.home / 'wardian.db'}.")
+
+    async def move() -> dict[str, int]:
+        with closing(Store(file)) as old, closing(Store(url, cli.settings.chosen.get("blobs"))) as new:
+            return await copy_store(old, new)
+
+    rows = background.wait(move())
+    copied = ", ".join(f"{table} {count:,}" for table, count in sorted(rows.items()) if count) or "nothing"
+    show.out(show.as_json({"rows": rows}) if cli.json else f"Copied to {url} and verified: {copied}.")

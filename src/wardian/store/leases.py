@@ -34,13 +34,6 @@ class Leases:
     async def is_alive(self, owner: str) -> bool:
         return owner == self.me or await self.owners.alive(owner)
 
-    def alive(self, owner: str) -> bool:
-        try:
-            self.is_alive(owner).send(None)
-        except StopIteration as stop:
-            return bool(stop.value)
-        return True
-
     def close(self) -> None:
         for task in self._retries.values():
             task.cancel()

@@ -24,6 +24,8 @@ class Letter(Struct, frozen=True):
     attempts: int
     note: str | None
     body: bytes
+    wake_at: int = 0
+    """When a cluster is next to be told of it."""
 
 
 class Mailbox:

@@ -8,6 +8,7 @@ from wardian.core.failures import StoreError, UsageError
 from wardian.core.fold import apply
 from wardian.core.fsm import IllegalEvent
 from wardian.core.state import State
+from wardian.store import artifacts, contents
 from wardian.store.log import own, project, save_runs
 from wardian.store.store import END, Damaged, Store, now_ms
 
@@ -22,16 +23,19 @@ _SESSION_TABLES = "events", "journal", "blob_refs", "mail", "runs", "checkpoints
 
 
 class Retention(Struct, frozen=True):
-    """How long, and up to what size in all, finished runs keep their journals and before-images."""
+    """How long, and up to what size in all, finished runs keep their journals and before-images, and artifacts stay."""
 
     days: float = 30
     mb: float = 2048
+    artifact_days: float = 90
+    artifact_mb: float = 2048
 
 
 async def collect(store: Store, keep: Retention) -> int:
     """Returns how many runs expired. The size cap spares the last hour, so that a large run can still be undone."""
     db, now = store.db, now_ms()
     await _claim_chore(store, END)
+    await artifacts.collect(store, keep.artifact_days, keep.artifact_mb)
     sql = f"SELECT id, session, first_call, last_call, updated, journal_bytes FROM runs WHERE {_EXPIRABLE}"
     due, total = [], 0
     for *run, updated, size in await db.rows(f"{sql} ORDER BY started DESC, n DESC"):
@@ -90,10 +94,12 @@ async def delete_session(store: Store, user: str, session: str) -> None:
             await db.rows("DELETE FROM sessions WHERE id = ?", session)
             for table in _SESSION_TABLES:
                 await db.rows(f"DELETE FROM {table} WHERE session = ?", session)
+            await artifacts.Artifacts(store, user).forget(session)
             db.announce("runs", f"runs:{user}")
     finally:
         await store.leases.release(session, token)
     await _forget_the_dead(store)
+    await contents.release(store, user)
     await store.blobs.sweep(user)
     await db.shrink()
     if not await db.empty_wal():
@@ -106,7 +112,7 @@ async def delete_session(store: Store, user: str, session: str) -> None:
 async def verify(store: Store) -> list[str]:
     """What is wrong with the store. It changes nothing."""
     db = store.db
-    problems = await db.faults()
+    problems = await db.faults() + await contents.verify(store)
     for user, digest in await db.rows("SELECT DISTINCT user_id, hash FROM blob_refs"):
         try:
             await store.blob(user, digest)

@@ -23,9 +23,11 @@ CREATE INDEX blob_refs_by_hash ON blob_refs (user_id, hash);
 CREATE TABLE mail (
     n INTEGER PRIMARY KEY AUTOINCREMENT, session TEXT NOT NULL, box TEXT NOT NULL, key TEXT, sender TEXT NOT NULL,
     state TEXT NOT NULL DEFAULT 'queued', attempts INTEGER NOT NULL DEFAULT 0, note TEXT, body BLOB NOT NULL,
+    wake_at INTEGER NOT NULL DEFAULT 0,
     UNIQUE (session, box, key)
 );
 CREATE INDEX mail_queued ON mail (session, box) WHERE state = 'queued';
+CREATE INDEX mail_to_relay ON mail (wake_at) WHERE state = 'queued' AND box = 'in';
 CREATE TABLE claims (
     resource TEXT NOT NULL, holder TEXT NOT NULL, owner TEXT NOT NULL, exclusive INTEGER NOT NULL,
     PRIMARY KEY (resource, holder)
