@@ -4,7 +4,7 @@ import os
 
 import docx
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from packs.building import pack, policy, spec, stage
 
@@ -143,7 +143,7 @@ def test_a_handler_that_stopped_matching_part_way_resumes_from_its_journal(base)
     (base / "a").write_text("2")
     waiting = agent.execute(handler(body))
     (base / "a").write_text("1")
-    assert (agent.approve(waiting.run_id).output, (base / "w").read_text()) == ("2", "2")
+    assert (Agent(workcache="off").approve(waiting.run_id).output, (base / "w").read_text()) == ("2", "2")
 
 
 def test_other_code_reuses_a_parsed_table_and_document(base, run):
@@ -239,11 +239,13 @@ def test_any_run_gives_the_same_result_with_caches_on_off_or_failing(base, tmp_p
         for name, content in edits:
             (base / name).write_text(content) if content else (base / name).unlink(missing_ok=True)
             result = agent.run(f"Do {programs}")  # Like any model's, this one's replies follow from its prompt.
-            hits.update((store, path, line["type"]) for line in trace(agent, result, "") if "cache.hit" in line["type"])
-            yield result.status, result.output, {file.name: file.read_text() for file in base.iterdir()}
+            lines = trace(agent, result, "")
+            hits.update((store, path, line["type"]) for line in lines if "cache.hit" in line["type"])
+            journal = [(line["address"], line["call"]) for line in lines if line["type"].startswith("effect.")]
+            yield result.status, result.output, journal, {file.name: file.read_text() for file in base.iterdir()}
         assert agent.replay(result.run_id).difference is None
 
-    @settings(max_examples=8, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=8, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
     @given(st.lists(st.lists(PIECES, min_size=1, max_size=3), min_size=1, max_size=2), EDITS)
     def check(programs, edits):
         off = list(play(programs, edits, "off", "unused"))

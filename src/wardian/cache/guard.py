@@ -42,7 +42,7 @@ class Guard:
         try:
             if data[:4] == _seal(key, body := data[4:]):
                 return msgspec.msgpack.decode(body, type=shape)
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, RecursionError):
             pass
         await self._try(self.store.delete, key)
         return None

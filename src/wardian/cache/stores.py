@@ -139,6 +139,7 @@ class InSqlite:
         self._db.execute(f"DELETE FROM wardian_cache WHERE {_THIS}", key)
 
     async def forget(self, user: str) -> None:
+        await self.close()  # The file may have been replaced since it was opened.
         db = self._db
         db.set_busy_timeout(FORGET_SECONDS * 1000)
         try:
