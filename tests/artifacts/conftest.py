@@ -1,3 +1,4 @@
+import os
 from contextlib import asynccontextmanager
 
 import pytest
@@ -8,18 +9,13 @@ from wardian.runtime.runs import Runs
 
 
 @pytest.fixture
-def address(tmp_path):
-    return str(tmp_path / "store.db")
-
-
-@pytest.fixture
-def worker(address, tmp_path_factory, monkeypatch):
+def worker(location, tmp_path_factory, monkeypatch):
     """Opens the store from a home of its own, as another machine would."""
 
     @asynccontextmanager
     async def opened(model=None, **settings):
         monkeypatch.setenv("WARDIAN_HOME", str(tmp_path_factory.mktemp("worker")))
-        agent = Agent(model, store=address, **settings)
+        agent = Agent(model, store=os.environ.get("WARDIAN_STORE", location), **settings)
         resources = Resources(agent.settings)
         try:
             yield Runs(resources, agent.settings, agent.app)

@@ -84,7 +84,8 @@ def test_lineage_names_outside_sources_and_a_file_read_in_chunks(base):
         ctx.read_from("rates.example")
         return 2
 
-    (base / "big").write_bytes(b"0123456789")
+    (base / "not-utf8-\udcff").write_bytes(b"0123456789")
+    (base / "big").symlink_to("not-utf8-\udcff")
     model = ScriptedModel(call("rate"), js(handler('w.writeFile("o", r.readFileChunk("big", 2, 2).content)')), "ok")
     agent = Agent(model, tools=[rate], base_dir=base)
     agent.run("go")

@@ -178,6 +178,27 @@ async def test_parallel_appends_all_arrive_and_fixed_code_does_not_repeat_them(w
         assert "notRepeated" in model.results[1]
 
 
+async def test_sessions_share_a_workspace_while_another_process_collects(worker):
+    body = 'for (let i = 0; i < 8; i++) { w.appendFile("log", "N"); w.writeFile("N", "same" + i % 2); }'
+    async with worker(workspace="w") as runs, worker() as other:
+        writers = asyncio.gather(*(runs.execute(handler(body.replace("N", n)), None, "x") for n in "ab"))
+        while not writers.done():
+            await upkeep.collect(other.store, upkeep.Retention(0, 0, 0, 0))
+            await asyncio.sleep(0.01)
+        assert [result.status for result in await writers] == ["completed"] * 2
+        files = await tree(opened(runs))
+        assert (bytes(sorted(files.pop("log"))), files) == (b"a" * 8 + b"b" * 8, {"a": b"same1", "b": b"same1"})
+        assert await upkeep.verify(runs.store) == []
+
+
+@pytest.mark.cluster
+def test_files_can_live_in_a_bucket(bucket):
+    agent = Agent(workspace="w")
+    agent.workspace().write("a", b"1" * 10_000)
+    agent.execute(handler('w.appendFile("a", "2"); w.writeFile("b", r.readFile("a").content + "3")'))
+    assert agent.artifacts.read(agent.artifacts.list()[0].id) == agent.workspace().read("b") == b"1" * 10_000 + b"23"
+
+
 async def test_an_upload_between_plan_and_commit_is_not_lost(worker, monkeypatch):
     async with worker(workspace="w") as runs:
         commit, uploads = Log.commit, [b"uploaded"]

@@ -12,6 +12,7 @@ import msgspec
 
 from wardian.core.failures import Failure
 from wardian.core.journal import FOLDER, FileChange
+from wardian.core.values import well_formed
 from wardian.gate import files
 from wardian.gate.context import Context
 from wardian.gate.jail import open_file, status_of
@@ -63,7 +64,7 @@ class Versions:
             self._input(ctx, "file", place, digest)
 
     def _input(self, ctx: Context, kind: Literal["file", "source"], name: str, digest: str = "") -> None:
-        call = ctx.frame.call.request.id
+        call, name = ctx.frame.call.request.id, well_formed(name)
         ctx.gate.log.include(partial(_artifacts(ctx).add_input, ctx.session_id, ctx.run_id, call, kind, name, digest))
 
     def hash_on_disk(self, real: str) -> str:

@@ -8,6 +8,7 @@ from msgspec import Struct
 from wardian.store.database import Damaged
 from wardian.store.store import Store
 
+_KNOWN = "SELECT 1 FROM contents WHERE user_id = ? AND hash = ?"
 _CHAIN = """
     WITH RECURSIVE chain (hash, base, tail) AS (
         SELECT hash, base, tail FROM contents WHERE user_id = ? AND hash = ?
@@ -23,9 +24,7 @@ _UNUSED = """
         ) roots
         UNION SELECT c.base FROM used JOIN contents c ON c.user_id = ? AND c.hash = used.hash
     )
-    SELECT hash, uses FROM contents WHERE user_id = ? AND hash IN (
-        SELECT hash FROM contents WHERE user_id = ? EXCEPT SELECT hash FROM used
-    )
+    SELECT hash FROM contents WHERE user_id = ? EXCEPT SELECT hash FROM used
 """
 
 
@@ -38,21 +37,14 @@ class Content(Struct, frozen=True):
     tail: bytes = b""
 
 
-class _InUse(Exception):
-    pass
-
-
 async def keep(store: Store, user: str, content: Content) -> bool:
     """In the transaction that stores its blob and names it. False if its base has been collected."""
     db = store.db
-    sql = "UPDATE contents SET uses = uses + 1 WHERE user_id = ? AND hash = ? RETURNING 1"
-    if content.base and not await db.rows(sql, user, content.base):
+    await db.lock(f"contents:{user}", shared=True)
+    if content.base and not await db.rows(_KNOWN, user, content.base):
         return False
-    sql = """
-        INSERT INTO contents VALUES (?, ?, ?, 0, ?)
-        ON CONFLICT (user_id, hash) DO UPDATE SET uses = contents.uses + 1 RETURNING uses
-    """
-    if await db.rows(sql, user, content.hash, content.base, content.tail) == [(0,)] and not content.base:
+    sql = "INSERT INTO contents VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
+    if await db.rows(sql, user, content.hash, content.base, content.tail) and not content.base:
         await store.blobs.hold(user, f"file:{content.hash}", content.hash)
     return True
 
@@ -71,15 +63,13 @@ async def read(store: Store, user: str, digest: str, name: str) -> bytes:
 
 
 async def release(store: Store, user: str) -> None:
-    """Let go of what nothing names, so that the sweep takes its blobs. If a writer comes between, the next one does."""
+    """Let go of what nothing names, so that the sweep takes its blobs."""
     db = store.db
-    with suppress(_InUse):
-        async with db.transaction():
-            for digest, uses in await db.rows(_UNUSED, *[user] * 6):
-                sql = "DELETE FROM contents WHERE user_id = ? AND hash = ? AND uses = ? RETURNING 1"
-                if not await db.rows(sql, user, digest, uses):
-                    raise _InUse
-                await store.blobs.drop(user, f"file:{digest}")
+    async with db.transaction():
+        await db.lock(f"contents:{user}")
+        for (digest,) in await db.rows(_UNUSED, *[user] * 5):
+            await db.rows("DELETE FROM contents WHERE user_id = ? AND hash = ?", user, digest)
+            await store.blobs.drop(user, f"file:{digest}")
 
 
 async def verify(store: Store) -> list[str]:
@@ -90,6 +80,6 @@ async def verify(store: Store) -> list[str]:
         try:
             await read(store, user, digest, "an appended file")
         except Damaged as error:
-            if await store.db.rows("SELECT 1 FROM contents WHERE user_id = ? AND hash = ?", user, digest):
+            if await store.db.rows(_KNOWN, user, digest):
                 problems.append(str(error))
     return problems

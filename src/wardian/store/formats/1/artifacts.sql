@@ -1,5 +1,5 @@
 CREATE TABLE contents (
-    user_id TEXT NOT NULL, hash TEXT NOT NULL, base TEXT NOT NULL, uses INTEGER NOT NULL, tail BLOB NOT NULL,
+    user_id TEXT NOT NULL, hash TEXT NOT NULL, base TEXT NOT NULL, tail BLOB NOT NULL,
     PRIMARY KEY (user_id, hash)
 );
 CREATE TABLE artifacts (
