@@ -4,9 +4,8 @@ from pathlib import Path
 
 import jsonschema_rs
 import pytest
-from click.testing import CliRunner
+from packs.commands import wardian_pack
 
-from wardian.cli.pack import pack as command
 from wardian.core.failures import UsageError
 from wardian.packs import reader
 from wardian.packs.graph import mermaid
@@ -56,10 +55,6 @@ def refusal(*args, **named):
     with pytest.raises(UsageError) as error:
         load(*args, **named)
     return str(error.value)
-
-
-def wardian_pack(*args):
-    return CliRunner().invoke(command, args, catch_exceptions=False).stdout
 
 
 @pytest.mark.parametrize(

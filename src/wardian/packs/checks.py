@@ -4,7 +4,9 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from wardian.core.failures import suggest
-from wardian.packs.format import Pack, Part, Ref, State, Transition, Workflow
+from wardian.core.process import Ending
+from wardian.packs.format import Evaluation, Pack, Part, Ref, State, Transition, Workflow
+from wardian.packs.parts import outside_provider
 from wardian.packs.problems import Problem, Where
 
 # Each list, with the keys that point into it from anywhere in the pack.
@@ -27,14 +29,14 @@ _TARGETS = {key: target for target, keys in _POINTERS.items() for key in keys.sp
 _OUTSIDE = {"allowedSkills": "skills", "allowedPromptRefs": "prompts"}
 
 
-def _fields(part: Part, where: Where = ()) -> Iterator[tuple[Where, Any]]:
+def fields_of(part: Part, where: Where = ()) -> Iterator[tuple[Where, Any]]:
     """Every field that is set, at any depth."""
     for name, key in zip(part.__struct_fields__, part.__struct_encode_fields__, strict=True):
         if value := getattr(part, name):
             yield (*where, key), value
             for place, item in _each((*where, key), value):
                 if isinstance(item, Part) and not isinstance(item, Ref):
-                    yield from _fields(item, place)
+                    yield from fields_of(item, place)
 
 
 def _each(where: Where, value: Any) -> list[tuple[Where, Any]]:
@@ -46,7 +48,7 @@ def _id(ref: Ref | str) -> str:
 
 
 def faults(pack: Pack) -> Iterator[Problem]:
-    fields = list(_fields(pack))
+    fields = list(fields_of(pack))
     lists: dict[Any, dict[str, list[Any]]] = {}
     for where, items in fields:
         if isinstance(items, tuple) and hasattr(items[0], "id"):
@@ -127,7 +129,7 @@ def _reach(starts: Iterable[str], edges: Collection[Transition]) -> set[str]:
     return seen
 
 
-def ending(terminal: str) -> str:
+def ending(terminal: str) -> Ending:
     return "failed" if "fail" in terminal.lower() else "cancelled" if "cancel" in terminal.lower() else "completed"
 
 
@@ -137,6 +139,9 @@ def is_failure_edge(workflow: Workflow, edge: Transition) -> bool:
 
 def waste(pack: Pack) -> Iterator[Problem]:
     """What no run can ever reach. It does a run no harm, so only `pack check` minds it."""
+    for evaluation in (each for each in unused_evaluations(pack) if each.type == "human"):
+        place: Where = ("evaluationProfiles", pack.evaluation_profiles.index(evaluation))
+        yield place, f"Nobody is ever asked for {evaluation.id}. Add it to a state's evaluationRefs."
     for where, workflow in _each(("workflows",), pack.workflows):
         live, settled = [], set()
         for place, edge in _each((*where, "transitions"), workflow.transitions):
@@ -158,14 +163,18 @@ def waste(pack: Pack) -> Iterator[Problem]:
                 yield place, f"{state.id} is unreachable from {workflow.initial_state}. Add a transition to it."
 
 
+def unused_evaluations(pack: Pack) -> list[Evaluation]:
+    used = {name for where, names in fields_of(pack) if where[-1] == "evaluationRefs" for name in names}
+    return [evaluation for evaluation in pack.evaluation_profiles if evaluation.id not in used]
+
+
 def needs(pack: Pack) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {"skills": [], "prompts": [], "tools": [], "MCP servers": [], "providers": []}
-    for where, value in _fields(pack):
-        key = str(where[-1])
-        if kind := _OUTSIDE.get(_TARGETS.get(key, "")):
+    found: dict[str, list[str]] = {"skills": [], "prompts": []}
+    for where, value in fields_of(pack):
+        if kind := _OUTSIDE.get(_TARGETS.get(str(where[-1]), "")):
             found[kind] += [_id(ref) for _, ref in _each(where, value)]
-        elif key.endswith(("StoreRef", "IndexRef", "roviderRef")):
-            found["providers"].append(value)
     found["tools"] = [tool.id for tool in pack.tools if tool.enabled]
     found["MCP servers"] = [server.id for profile in pack.mcp_profiles for server in profile.servers]
+    found["memory providers, if chosen"] = list(filter(None, map(outside_provider, pack.memory_profiles)))
+    found["embedding models"] = [name for each in pack.memory_profiles if (name := each.embedding_provider_ref)]
     return {kind: list(dict.fromkeys(names)) for kind, names in found.items() if names}

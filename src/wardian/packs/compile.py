@@ -176,13 +176,17 @@ class _Compiler:
         entry = [p.Check("Its input contract", "given", text_of(state.input_contract))] * bool(state.input_contract)
         review = parts.review_of(state.human_review_policy, f"Go on to {state.id}? {state.goal}")
         if state.id in workflow.terminal_states:
-            return p.Stage(state.goal, ending(state.id), before=tuple(entry), review=review)  # type: ignore[arg-type]
+            return p.Stage(state.goal, ending(state.id), before=tuple(entry), review=review)
 
         toolsets = _named(pack.tool_profiles, state.tool_profile_refs) or [*filter(None, [self.toolset])]
-        offered = [*state.allowed_tools, *state.allowed_tool_refs, *(r for each in toolsets for r in each.tool_refs)]
+        offered: list[f.Ref | str] = [
+            *state.allowed_tools,
+            *state.allowed_tool_refs,
+            *(r for each in toolsets for r in each.tool_refs),
+        ]
         usable = [t for t in _named(pack.tools, offered) if t.enabled and t.id not in _ids(state.denied_tool_refs)]
         guides, skills, usable, skill_policies = self.skills(state, usable)
-        mcp_refs = [*state.allowed_mcp_profiles, *state.allowed_mcp_profile_refs]
+        mcp_refs: list[f.Ref | str] = [*state.allowed_mcp_profiles, *state.allowed_mcp_profile_refs]
         mcp = _named(pack.mcp_profiles, [*mcp_refs, *(ref for each in toolsets for ref in each.mcp_profile_refs)])
         names, servers = self.capabilities(state, toolsets, usable, mcp or [*filter(None, [self.mcp])], bool(skills))
         scopes = [*(state.permission_scopes or ()), *(s for each in toolsets for s in each.default_permission_scopes)]
@@ -198,7 +202,7 @@ class _Compiler:
             risk.escalation_policy_ref if risk and risk.default_risk_level in ("high", "critical") else None,
         ]
         reasoning = _pick(
-            pack.reasoning_profiles, "", state.reasoning_profile_ref, self.reasoning and self.reasoning.id
+            pack.reasoning_profiles, "", state.reasoning_profile_ref, self.reasoning.id if self.reasoning else None
         )
         if reasoning and reasoning.thinking_mode in _THINKING:
             self.guides[title := f"Reasoning {reasoning.id}"] = _THINKING[reasoning.thinking_mode]

@@ -113,6 +113,10 @@ def trust_in(context: f.ContextProfile | None, kind: str) -> list[f.Trust | None
     return [source.trust_level for source in context.sources if source.type == kind] if context else []
 
 
+def outside_provider(memory: f.MemoryProfile) -> str:
+    return next((each.provider_ref for each in memory.providers if not each.provider_ref.startswith(_OUR_MEMORY)), "")
+
+
 def memory_of(memory: f.MemoryProfile | None, context: f.ContextProfile | None) -> p.MemoryProfile | None:
     budget = context.token_budget if context else None
     if context and (not trust_in(context, "memory") or context.instruction_boundary_policy == "strict"):
@@ -121,7 +125,6 @@ def memory_of(memory: f.MemoryProfile | None, context: f.ContextProfile | None) 
     if not memory:
         return p.MemoryProfile(budget=budget, trusted_only=trusted_only) if context else None
     retrieval, writing = memory.retrieval_policy or f.RetrievalPolicy(), memory.write_policy_config
-    provider = memory.providers[0].provider_ref if memory.providers else ""
     return p.MemoryProfile(
         memory.memory_types,
         retrieval.allowed_types or memory.memory_types,
@@ -130,7 +133,7 @@ def memory_of(memory: f.MemoryProfile | None, context: f.ContextProfile | None) 
         retrieval.text_weight,
         not (writing and writing.allow_long_term is False),
         budget,
-        "" if provider.startswith(_OUR_MEMORY) else provider,
+        outside_provider(memory),
         memory.embedding_provider_ref or "",
         trusted_only,
     )

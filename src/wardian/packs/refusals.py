@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from wardian.core.guards import paths
 from wardian.core.workflow import CODES
 from wardian.packs import format as f
-from wardian.packs.checks import ending
+from wardian.packs.checks import ending, fields_of
+from wardian.packs.parts import outside_provider
 from wardian.packs.problems import Problem, Where
 
 _OF_A_RUN = ("input", "variables", "metadata")
@@ -34,6 +37,9 @@ def refusals(pack: f.Pack) -> Iterator[Problem]:
         if mcp.capability_hashing is False or mcp.drift_policy == "accept":
             key = "driftPolicy" if mcp.drift_policy == "accept" else "capabilityHashing"
             yield ("mcpProfiles", n, key), "A tool that has changed always needs an approval. Delete this."
+        for m, server in enumerate(mcp.servers):
+            if (server.command or server.args) if server.mode == "remote" else server.endpoint:
+                yield ("mcpProfiles", n, "servers", m), "A local server has a command, and a remote one an endpoint."
     for n, reasoning in enumerate(pack.reasoning_profiles):
         if reasoning.agentic_mode == "tot":
             yield ("reasoningProfiles", n, "agenticMode"), "`tot` is not supported. Use react, fsm_react or critique."
@@ -42,6 +48,8 @@ def refusals(pack: f.Pack) -> Iterator[Problem]:
                 yield ("reasoningProfiles", n, key), "The run's model does all the reasoning. Delete this."
     for n, memory in enumerate(pack.memory_profiles):
         for m, provider in enumerate(memory.providers):
+            if outside_provider(replace(memory, providers=(provider,))) not in ("", outside_provider(memory)):
+                yield ("memoryProfiles", n, "providers", m), "A profile has one outside provider. Give this its own."
             if provider.config_schema:
                 where = ("memoryProfiles", n, "providers", m, "configSchema")
                 yield where, "A provider checks its own settings. Delete this."
@@ -50,8 +58,17 @@ def refusals(pack: f.Pack) -> Iterator[Problem]:
             yield ("evaluationProfiles", n), f"A {evaluation.type} evaluation needs a JSON Schema as its rubric."
         if evaluation.type in ("human", "regression") and evaluation.rubric:
             yield ("evaluationProfiles", n, "rubric"), f"A {evaluation.type} evaluation has none. Use `description`."
+        if evaluation.type == "human" and evaluation.deterministic:
+            yield ("evaluationProfiles", n, "deterministic"), "A person may decide otherwise next time. Delete this."
     if pack.deployment_profile and pack.deployment_profile.mode == "managed":
         yield ("deploymentProfile", "mode"), "There is no managed service. Write local or self_hosted."
+    if pack.deployment_profile and pack.deployment_profile.config_refs:
+        yield ("deploymentProfile", "configRefs"), "A pack brings no settings. Delete this, and pass --config."
+    revised = {tool.id for tool in pack.tools if tool.revision}
+    for place, value in fields_of(pack):
+        for ref in value if isinstance(value, tuple) else [value]:
+            if isinstance(ref, f.Ref) and ref.revision and ref.id not in revised:
+                yield place, f"{ref.id} declares no revision to compare with. Pin its version instead."
 
 
 def _workflow(workflow: f.Workflow, where: Where) -> Iterator[Problem]:
@@ -72,6 +89,8 @@ def _workflow(workflow: f.Workflow, where: Where) -> Iterator[Problem]:
                 "allowedTools": state.allowed_tools,
                 "allowedToolRefs": state.allowed_tool_refs,
                 "requiredSkills": state.required_skills,
+                "requiredPromptRefs": state.required_prompt_refs,
+                "timeoutMs": state.timeout_ms,
                 "timeoutPolicy": state.timeout_policy,
                 "retryPolicy": state.retry_policy,
                 "outputContract": ending(state.id) != "completed" and state.output_contract,

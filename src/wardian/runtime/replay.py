@@ -1,28 +1,34 @@
 """Running a run again against its record: the same driver, with no model and no effects."""
 
 from collections import deque
+from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import takewhile
-from typing import Any
+from typing import Any, Protocol, cast
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from wardian.core import events as ev
 from wardian.core.decide import AskModel, Compact
-from wardian.core.failures import UsageError
+from wardian.core.failures import Failure, UsageError
 from wardian.core.fold import apply
-from wardian.core.options import Contract
+from wardian.core.journal import Entry
+from wardian.core.options import AgentSpec, Contract
 from wardian.core.process import Process
 from wardian.core.state import Call, State
 from wardian.core.values import encode
-from wardian.gate.gate import Diverged
+from wardian.gate import rules
+from wardian.gate.attempts import NO_DATA
+from wardian.gate.context import Context, Output
+from wardian.gate.gate import Diverged, Gate
 from wardian.gate.tool import Tool
+from wardian.models import facts
 from wardian.runtime.app import App
 from wardian.runtime.driver import Driver
 from wardian.runtime.runs import Runs
 from wardian.store.log import Log
+from wardian.store.store import Store
 
 _SUMMARY_ENDS = (ev.Compacted, ev.CompactionFailed)
 _MODEL_SIDE = (ev.ModelReplied, ev.WindowFound, ev.CompactionStarted, ev.StageTimedOut, *_SUMMARY_ENDS)
@@ -36,6 +42,14 @@ class Replay(Struct, frozen=True):
     steps: int
     calls: int
     difference: str | None
+
+
+class Journals(Protocol):
+    """All that a replay needs of a store."""
+
+    async def journal(self, session: str, first: int, last: int) -> list[Entry]: ...
+
+    async def blob(self, user: str, digest: str) -> bytes: ...
 
 
 class _RecordEnds(Exception):
@@ -70,12 +84,43 @@ class _Absent(Tool[..., Any]):
         return {name: shape["default"] for name, shape in shapes.items() if "default" in shape} | arguments
 
 
+@dataclass
+class _Watched(Gate):
+    """Notes the pack's decisions as they are made, since a call that departs from its record leaves no event."""
+
+    changed: bool = False
+    decisions: set[tuple[int, str]] = field(default_factory=set)
+
+    async def invoke(self, ctx: Context, tool: Tool[..., Any], arguments: dict[str, Any]) -> Output:
+        process, flow = ctx.state.agent.process, ctx.run.flow
+        if not (process and flow):
+            return await super().invoke(ctx, tool, arguments)
+        try:
+            output = await super().invoke(ctx, tool, arguments)
+        finally:
+            call = ctx.frame.call.request.id
+            said = [f"{verdict.effect} {verdict.tool}, by {verdict.by}" for verdict in ctx.frame.verdicts]
+            if ctx.cleared and ctx.cleared.review:
+                said.append(f"a person reviews {ctx.cleared.capability.id}")
+            self.decisions.update((call, f"{flow.stage}, call {call}: {text}") for text in said)
+        # The journal's answer has met only the old pack's conditions. One that a person settled has no data.
+        if self.changed and ctx.cleared and tool.effect != "composite" and output != NO_DATA:
+            try:
+                rules.check_result(process, ctx.cleared, tool, output)
+            except Failure as failure:
+                raise Diverged(str(failure)) from None
+        return output
+
+
 class _Replayer(Driver):
     log: _ScratchLog
+    gate: _Watched
 
-    def load(self, record: list[ev.Stored], original: State) -> None:
+    def load(self, record: list[ev.Stored], original: State, changed: bool) -> None:
         """`original` is folded alongside, for what the events only imply."""
+        self.gate = _Watched(**vars(self.gate), changed=changed)
         self.gate.replaying = self._able = True
+        self.rejected: set[int] = set()
         self.calls = 0
         self.model_side: deque[ev.Event] = deque()
         self.endings: dict[int, list[ev.Event]] = {}
@@ -88,6 +133,8 @@ class _Replayer(Driver):
             assert original.run
             if flow := original.run.flow:
                 self.clock[id(event)] = original.run.active_ms
+                if isinstance(event, ev.AnswerRejected):
+                    self.rejected.add(original.run.steps)
                 if isinstance(event, ev.WaitResolved) and wait and not wait.address and flow.decision:
                     self.reviews[wait.subject] = flow.decision
             elif isinstance(event, ev.AnswerRejected):  # Only the agent's code could check that answer again.
@@ -102,6 +149,9 @@ class _Replayer(Driver):
                 self.model_side.append(event)
 
     async def consult(self, command: AskModel | Compact) -> None:
+        last = self.log.appended[-1]
+        if self.run.flow and isinstance(last, ev.AnswerRejected) and self.run.steps not in self.rejected:
+            raise Diverged(f"the answer in {self.run.flow.stage} is now sent back: {last.reason}")
         if not self.model_side:
             raise _RecordEnds("it asked the model again")
         event = self.model_side.popleft()
@@ -115,8 +165,12 @@ class _Replayer(Driver):
             )
         if not follows or isinstance(event, ev.AnswerRejected):
             raise Diverged(f"the decision was {type(command).__name__}, where the record has {type(event).__name__}")
+        clock = self.clock.get(id(event), 0)
+        process = self.state.agent.process
+        if process and process.priced and isinstance(event, ev.ModelReplied) and event.paid and not event.cost:
+            event = replace(event, cost=facts.cost(event.message.model, event.usage) or 0)  # Nobody asked, back then.
         self.log.append(event)
-        self.run.active_ms = self.clock.get(id(event), 0)
+        self.run.active_ms = clock
 
     def report(self, event: ev.RunFinished | ev.WaitOpened) -> None:
         """A stage's review gets the decision that it got then."""
@@ -138,7 +192,9 @@ class _Replayer(Driver):
         timeout = self.model_side[0] if self.model_side else None
         if ending.unrepeatable and isinstance(timeout, ev.StageTimedOut) and ending.call in timeout.calls:
             await self.consult(AskModel())
-        if ending.unrepeatable:
+        # Under a pack, arguments that a tool's own code turned away leave no verdict and nothing in the journal.
+        turned_away = self.run.flow and ending.failed and not ending.verdicts and call.request.name in self.gate.tools
+        if ending.unrepeatable or turned_away:
             self.log.append(ending)
             return
         try:
@@ -147,10 +203,19 @@ class _Replayer(Driver):
             raise Diverged(f"in {what}, {difference}") from None
         self.calls += 1
         again, before = self.log.appended[-len(recorded) :], recorded
+        if self.gate.changed and self._only_worded_anew(call, again[-1], ending):
+            return
         if (new := _essence(again)) != (old := _essence(before)):
             same = sum(1 for _ in takewhile(bool, map(str.__eq__, new, old)))
             at = max(0, same - 40)
             raise Diverged(f"{what} gave {new[at : at + 200]!r}, where the record has {old[at : at + 200]!r}")
+
+    def _only_worded_anew(self, call: Call, new: ev.Event, old: ev.CallFinished) -> bool:
+        """A refusal and a skill quote the pack, whose words may change."""
+        process = self.state.agent.process
+        tool = process.tools.get(call.request.name) if process else None
+        same = isinstance(new, ev.CallFinished) and new.failed == old.failed
+        return same and (old.failed or bool(tool and tool.implied))
 
 
 def _essence(events: list[ev.Event]) -> str:
@@ -159,60 +224,67 @@ def _essence(events: list[ev.Event]) -> str:
 
 
 def _stand_in(contract: Contract, app: App) -> Tool[..., Any]:
+    """The agent's own tool is better where there is one, since it checks arguments as it did then."""
+    own = app.tools.get(contract.name)
     if contract.effect != "composite":
-        return _Absent(print, contract.name, contract.effect, schema=contract.parameters)
-    if contract.name not in app.tools:
+        same = own and (own.contract.parameters, own.effect) == (contract.parameters, contract.effect)
+        return own if own and same else _Absent(print, contract.name, contract.effect, schema=contract.parameters)
+    if not own:
         raise UsageError(f"Replay runs the composite tool {contract.name} again. Pass --app MODULE:AGENT.")
-    return app.tools[contract.name]
+    return own
 
 
 class Replayed(Struct, frozen=True):
-    """What the record has, and what came of running it again."""
+    """What came of running a record again. `halt` is why it could not be followed to the end.
+
+    `decisions` has what the pack made of each call, in words.
+    """
 
     summary: Replay
-    recorded: list[ev.Event]
-    recorded_state: State
+    halt: str | None
     events: list[ev.Event]
     state: State
+    decisions: list[str]
 
 
 async def replay(runs: Runs, run: str) -> Replay:
-    return (await replayed(runs, run)).summary
-
-
-async def replayed(runs: Runs, run: str, process: Process | None = None) -> Replayed:
-    """With a `process`, the run follows that one in place of its own."""
     info = await runs.recorded(run, "replayed")
     if info.kind == "undo":
         raise UsageError(f"Run {info.id} is an undo, which has no decisions or code to replay.")
-    original = (await runs.store.fold(info.session, before=info.first_seq))[0]
-    state = msgspec.json.decode(msgspec.json.encode(original), type=State)
-    if process:
-        state.agent = replace(state.agent, process=process)
+    before = (await runs.store.fold(info.session, before=info.first_seq))[0]
     record = [stored async for stored in runs.store.run_events(info)]
+    return (await replayed(runs, runs.store, info.session, before, record)).summary
+
+
+async def replayed(
+    runs: Runs, kept: Journals, session: str, before: State, record: list[ev.Stored], process: Process | None = None
+) -> Replayed:
+    """`record` is a run's events. With a `process`, the run follows that one in place of its own."""
+    state = deepcopy(replace(before, agent=AgentSpec("")))
+    state.agent = replace(before.agent, process=process or before.agent.process)
     events = [stored.event for stored in record]
-    log = _ScratchLog(runs.store, info.session, 0, state)
+    log = _ScratchLog(cast(Store, kept), session, 0, state)
     log.appended = []
     log.append(events[0])
     app = App(state.agent, {contract.name: _stand_in(contract, runs.app) for contract in state.agent.tools})
     driver = _Replayer(log, runs.resources, runs.settings, app, runs.context, None)
-    driver.load(record, original)
+    driver.load(record, before, changed=process is not None)
     ending = next((event for event in events if isinstance(event, ev.RunFinished)), None)
     cut_short = ending is None or any(isinstance(event, ev.StopRequested) for event in events)
-    difference = None
+    difference = halt = None
     try:
         await driver.advance()
         if driver.run.end != ending and not cut_short:
             difference = f"the run ended as {driver.run.end}, where the record has {ending}"
     except _RecordEnds as ended:
-        if not cut_short:
-            difference = f"{ended}, where the record has {ending}"
+        halt = f"{ended}, and the record has no such step"
+        difference = None if cut_short else f"{ended}, where the record has {ending}"
     except Diverged as diverged:
-        difference = str(diverged)
+        difference = halt = str(diverged)
     moves = ([event for event in each if isinstance(event, _MOVES)] for each in (log.appended, events))
     for new, old in zip(*moves, strict=False):
         if new != old:
             difference = f"the workflow took {new}, where the record has {old}"
             break
-    summary = Replay(info.id, driver.run.steps, driver.calls, difference)
-    return Replayed(summary, events, original, log.appended, state)
+    summary = Replay(driver.run.id, driver.run.steps, driver.calls, difference)
+    return Replayed(summary, halt, log.appended, state, [text for _, text in sorted(driver.gate.decisions)])
