@@ -166,6 +166,24 @@ def test_a_hard_delete_names_the_sessions_that_quote_it(provider):
     assert agent.memory.erase(agent.memory.list()[0].id) == ["added", "found", "recalled", fork, "typed"]
 
 
+@pytest.mark.cluster
+def test_a_hard_delete_looks_in_the_bucket_too(bucket):
+    id = Agent(memory="user").memory.add(FACT).id
+    agent, _, _ = run(prompt="invoice prefix " + "and so on " * 1000, session_id="recalled")
+    assert agent.memory.erase(id) == ["recalled"]
+
+
+@pytest.mark.cluster
+def test_memories_move_with_their_store(home, postgres_url, embeddings, monkeypatch):
+    id = Agent().memory.add("red car").id
+    Agent().memory.update(id, content="blue car")
+    assert CliRunner().invoke(wardian, ["store", "copy", str(home / "wardian.db"), postgres_url]).exit_code == 0
+    monkeypatch.setenv("WARDIAN_STORE", postgres_url)
+    memory = Agent().memory
+    assert [memory.search(query)[0].record for query in ("blue", "automobile")] == [memory.history(id)[1]] * 2
+    assert memory.add("kind doctor") == memory.search("doctor")[0].record
+
+
 def test_a_hard_delete_empties_the_caches(home, monkeypatch):
     monkeypatch.setenv("HYPHA_SERVING_CACHE", "sqlite")
     agent = Agent(ScriptedModel("It is ZEBRA-77"), memory="user")
@@ -197,6 +215,58 @@ def test_a_provider_that_is_down_does_not_stop_a_request(home, monkeypatch):
     assert any("No memories were recalled" in update.text for update in updates)
     with pytest.raises(UsageError, match="MODULE:CLASS"):
         Agent(memory_providers={"default": "nowhere:Nothing"}).memory.list()
+
+
+def pack(context=None, **profile):
+    item = {"id": "a", "version": "1"}
+    add = {"id": "memory.add", "description": "Remember", "inputSchema": {}, "sideEffectLevel": "write"}
+    states = [{"id": "Work", "goal": "Work", "allowedTools": ["memory.add"]}, {"id": "Completed", "goal": "End"}]
+    flow = {
+        "initialState": "Work",
+        "terminalStates": ["Completed"],
+        "transitions": [{"from": "Work", "to": "Completed"}],
+    }
+    providers = [{"id": "p", "type": "structured", "providerRef": "storage.sqlite.local"}]
+    return item | {
+        "name": "Billing",
+        "tools": [item | add],
+        "taskSchemas": [item | {"taskType": "t", "inputSchema": {}, "outputContractRef": "a"}],
+        "outputContracts": [item | {"schema": {}}],
+        "workflows": [item | flow | {"states": states}],
+        "memoryProfiles": [item | {"providers": providers, "memoryTypes": ["episodic", "working"]} | profile],
+        "contextProfiles": [item | context] if context else [],
+    }
+
+
+def under(pack, *steps):
+    agent = Agent(model := ScriptedModel(*steps, "{}"), pack=pack)
+    result = agent.run('{"about": "invoice"}')
+    assert result.status == "completed", result
+    return model.prompt.messages[0].text
+
+
+def test_a_pack_decides_what_is_written_and_recalled():
+    memory = Agent(memory="user").memory
+    memory.add("Invoices are a fact")
+    for n in range(3):
+        memory.add(f"Invoice {n} was sent", type="episodic")
+    assert [under(pack(**top)).count("<memory") for top in ({}, {"retrievalPolicy": {"defaultTopK": 2}})] == [3, 2]
+    under(pack(writePolicyConfig={"allowLongTerm": False}), call("memory_add", content="Invoice of one session"))
+    under(pack(), call("memory_add", content="Invoice for all"))
+    text = under(pack())
+    assert ("for all" in text, "one session" in text, memory.list()[0].type) == (True, False, "episodic")
+    source = {"id": "s", "version": "1", "type": "memory"}
+    assert under(pack({"sources": [source | {"trustLevel": "trusted"}]})).count("<memory") == 3
+    assert under(pack({"sources": [source], "tokenBudget": 150})).count("<memory") == 1
+    assert "<memory" not in under(pack({"sources": [source | {"type": "user_input"}]}))
+
+
+def test_a_pack_weighs_meaning_against_words(embeddings):
+    for content in "Invoice one two three four five six seven eight nine ten", "About":
+        Agent(memory="user").memory.add(content, type="episodic")
+    for vector, first in (0, "Invoice one"), (1, "About"):
+        policy = {"defaultTopK": 1, "vectorWeight": vector, "textWeight": 1 - vector}
+        assert f">{first}" in under(pack(retrievalPolicy=policy))
 
 
 def command(*args, typed=None):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from pkgutil import resolve_name
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -27,7 +27,7 @@ from wardian.memory.records import (
     Source,
     Type,
 )
-from wardian.memory.stored import Stored
+from wardian.memory.stored import Stored, sessions_quoting
 from wardian.store.store import Store, now_ms
 
 T = TypeVar("T")
@@ -40,7 +40,8 @@ def _checked(kind: type[T], fields: Mapping[str, Any]) -> T:
     try:
         return msgspec.json.decode(encode(fields), type=kind)
     except (msgspec.MsgspecError, RecursionError, OverflowError) as error:
-        raise UsageError(f"A memory cannot have that: {error}. See docs/memory.md for its fields.") from None
+        types = f" The types are {', '.join(get_args(Type))}." if "$.type" in str(error) else ""
+        raise UsageError(f"A memory cannot have that: {error}.{types}") from None
 
 
 def _record(base: Mapping[str, Any], changes: Mapping[str, Any], now: int) -> Record:
@@ -181,7 +182,7 @@ class Memory:
             raise NotFound(f"There is no memory {id!r}. `wardian memory list` shows what there is.")
         # A few characters could be anywhere by chance.
         texts = dict.fromkeys(version.content for version in versions[-100:] if len(version.content.encode()) >= 12)
-        sessions = await self.stored.sessions_quoting(self.user, [id, *texts])
+        sessions = await sessions_quoting(self.store, self.user, [id, *texts])
         await self.services[Caches].forget(self.config, self.user)
         await self.provider.erase(self.user, id)
         return sessions

@@ -18,7 +18,7 @@ from wardian.memory.index import index_of
 from wardian.memory.records import Filter, Match, Mode, Record
 from wardian.memory.vectors import Vectors
 from wardian.store.database import Database
-from wardian.store.store import now_ms
+from wardian.store.store import Store, now_ms
 
 CATCH_UP_SECONDS = 1
 _records = msgspec.json.Decoder(Record)
@@ -174,18 +174,21 @@ class Stored:
             sql = "UPDATE memories SET uses = uses + 1 WHERE user_id = ? AND id = ?"
             await self.db.many(sql, [(user, id) for id in sorted(ids)])
 
-    async def sessions_quoting(self, user: str, texts: list[str]) -> list[str]:
-        """Read from the logs themselves, so that forks and imports count too."""
-        needles = [encode(text)[1:-1] for text in texts]
-        body, data = (" OR ".join([self.index.holds.format(column)] * len(needles)) for column in ("body", "data"))
-        own = "session IN (SELECT id FROM sessions WHERE user_id = ?)"
-        sql = f"""
-            SELECT session FROM events WHERE {own} AND ({body})
-            UNION SELECT session FROM blob_refs JOIN blobs USING (user_id, hash)
-                WHERE user_id = ? AND expires_with = '' AND ({data})
-            ORDER BY 1
-        """
-        return [session for (session,) in await self.db.rows(sql, user, *needles, user, *needles)]
-
     async def close(self) -> None:
         pass
+
+
+async def sessions_quoting(store: Store, user: str, texts: list[str]) -> list[str]:
+    """Read from the logs themselves, so that forks and imports count too."""
+    needles, holds = [encode(text)[1:-1] for text in texts], index_of(store.db).holds
+    body, data = (" OR ".join([holds.format(column)] * len(needles)) for column in ("body", "data"))
+    blobs = "blob_refs JOIN blobs USING (user_id, hash) WHERE user_id = ? AND expires_with = ''"
+    sql = f"""
+        SELECT session FROM events WHERE session IN (SELECT id FROM sessions WHERE user_id = ?) AND ({body})
+        UNION SELECT session FROM {blobs} AND ({data})
+    """
+    found = {session for (session,) in await store.db.rows(sql, user, *needles, user, *needles)}
+    for session, digest in await store.db.rows(f"SELECT session, hash FROM {blobs} AND object IS NOT NULL", user):
+        if session not in found and any(map((await store.blob(user, digest)).__contains__, needles)):
+            found.add(session)
+    return sorted(found)
