@@ -16,7 +16,7 @@ class _Mail(Struct, frozen=True, omit_defaults=True, tag_field="type"):
 class Start(_Mail, frozen=True, tag="start_run"):
     """`grant` is a folder that the user opens to the session. `offers` tells the model what else it may ask for.
 
-    `data` holds the bytes of the brief's blobs.
+    `data` holds the bytes of the brief's blobs. A `patient` request stays in line behind a run that is waiting.
     """
 
     prompt: str
@@ -28,6 +28,7 @@ class Start(_Mail, frozen=True, tag="start_run"):
     offers: str = ""
     brief: Brief | None = None
     data: tuple[bytes, ...] = ()
+    patient: bool = False
 
 
 class Decide(_Mail, frozen=True, tag="decide"):

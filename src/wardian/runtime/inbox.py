@@ -12,23 +12,29 @@ from wardian.tools.catalog import note_on
 from wardian.tools.grants import enabling
 
 MAX_SIGNALS = 1000
+CANCELLED_IN_LINE = "The run was cancelled before it began."
 _decoder: msgspec.json.Decoder[Mail] = msgspec.json.Decoder(Mail)
+decode = _decoder.decode
 
 
 async def read_commands(log: Log) -> list[tuple[Letter, Start]]:
     """Apply the commands for the current run. Requests for new runs have to wait their turn, so they are returned."""
-    starts = []
-    letters = await log.store.mail.queued(log.session, "in")
+    starts: list[tuple[Letter, Start]] = []
+    letters = await log.inbox()
     for letter in letters:
         try:
-            command = _decoder.decode(letter.body)
+            command = decode(letter.body)
         except msgspec.DecodeError as error:
             log.settle(letter.n, f"The command cannot be read: {error}.")
             continue
         if isinstance(command, Start):
             starts.append((letter, command))
-        else:
-            log.settle(letter.n, _apply(log, command))
+            continue
+        log.settle(letter.n, _apply(log, command))
+        if isinstance(command, Cancel) and not (log.state.run and log.state.run.id == command.run):
+            for queued in [each for each in starts if each[1].run == command.run]:
+                log.settle(queued[0].n, CANCELLED_IN_LINE)
+                starts.remove(queued)
     if len(starts) < len(letters):
         await log.commit(sync=True)
     return starts

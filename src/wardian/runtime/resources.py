@@ -13,7 +13,8 @@ from wardian.runtime.settings import Settings
 from wardian.runtime.summary import Summaries
 from wardian.sandbox.children import Children
 from wardian.sandbox.pool import Pool
-from wardian.store.store import Store
+from wardian.store.location import Location
+from wardian.store.store import LEASE_SECONDS, Store
 
 MAX_IDLE = 2
 
@@ -29,7 +30,9 @@ class Resources:
             settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise StoreError(f"Cannot make {settings.home}: {error.strerror}. Set WARDIAN_HOME.") from error
-        self.store = Store(settings.store)
+        self.store = Store(
+            settings.store, settings.chosen.get("blobs"), settings.chosen.get("lease_seconds", LEASE_SECONDS)
+        )
         self.pool = Pool(settings.home)
         self.children = Children()
         self.services = Services()
@@ -38,6 +41,11 @@ class Resources:
         self.leaving: set[str] = set()
         self.summaries = Summaries()
         self.users = 0
+
+    def leave(self, session: str) -> None:
+        self.leaving.add(session)
+        if waker := self.wakers.get(session):
+            waker.set()
 
     async def close(self) -> None:
         await self.summaries.close()
@@ -48,7 +56,7 @@ class Resources:
         self.store.close()
 
 
-_Open = dict[tuple[Path, Path], Resources]
+_Open = dict[tuple[Path, Location, str | None], Resources]
 _loops: dict[asyncio.AbstractEventLoop, tuple[_Open, AsyncIterator[None]]] = {}
 
 
@@ -71,7 +79,7 @@ async def close_all() -> None:
 
 @asynccontextmanager
 async def resources_for(settings: Settings) -> AsyncIterator[Resources]:
-    loop, key = asyncio.get_running_loop(), (settings.home, settings.store)
+    loop, key = asyncio.get_running_loop(), (settings.home, settings.store, settings.chosen.get("blobs"))
     if loop not in _loops:
         opened: _Open = {}
         _loops[loop] = opened, _until_the_loop_ends(opened)
@@ -79,7 +87,7 @@ async def resources_for(settings: Settings) -> AsyncIterator[Resources]:
     opened = _loops[loop][0]
     stale = []
     resources = opened.pop(key, None)
-    if resources and not resources.users and not settings.store.exists():
+    if resources and not resources.users and isinstance(settings.store, Path) and not settings.store.exists():
         stale, resources = [resources], None
     resources = opened[key] = resources or Resources(settings)
     resources.users += 1

@@ -1,43 +1,48 @@
 """Everything that can be done to a run. `Agent` and the command line are both clients of this."""
 
 import asyncio
+import dataclasses
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 from msgspec.structs import replace
 
 from wardian.core import events as ev
-from wardian.core.failures import StoreError, UsageError
+from wardian.core.failures import UsageError
 from wardian.core.limits import Engine
 from wardian.core.mail import Cancel, Decide, Mail, Pause, Signal, Start
 from wardian.core.messages import ToolCall
 from wardian.core.options import Options
+from wardian.core.places import OWNER, root_of
 from wardian.core.result import Result
 from wardian.core.state import State
 from wardian.core.values import encode, well_formed
 from wardian.models.providers import CHOICES, pending_download, resolve
-from wardian.runtime import briefing, inbox, outbox, script, spending
+from wardian.runtime import briefing, script, spending, turns
 from wardian.runtime.app import App
 from wardian.runtime.briefing import Attachment
-from wardian.runtime.driver import Driver
 from wardian.runtime.resources import Resources
 from wardian.runtime.settings import Settings
-from wardian.runtime.updates import Listener, Update, relay
+from wardian.runtime.turns import Conflict
+from wardian.runtime.updates import Listener, Update
+from wardian.runtime.users import changed, workspace_of
 from wardian.sandbox import engines
-from wardian.store.log import Log, own
 from wardian.store.store import RunInfo
 from wardian.store.upkeep import Retention, collect_daily
 from wardian.tools.catalog import offers
 
-OWNER = "owner"
+if TYPE_CHECKING:
+    from wardian.memory.memory import Memory
+
 MAX_INPUT_BYTES = 32 << 20
-_DECISIONS: dict[ev.WaitKind, tuple[tuple[ev.Decision, ...], str]] = {
+TAKEN_WITHIN_SECONDS = 10
+DECISIONS: dict[ev.WaitKind, tuple[tuple[ev.Decision, ...], str]] = {
     "approval": (("approve", "once", "deny"), "approve or deny it"),
     "question": (("answer", "deny"), "answer or deny it"),
     "review": (("done", "retry", "deny"), "resolve it as done or to be retried, or deny it"),
@@ -51,16 +56,30 @@ def new_id(prefix: str, seed: str | None = None) -> str:
 
 @dataclass
 class Runs:
+    """Each command returns when its run has come to rest, unless there is a `hand_over(session, user)`. Then it is only
+    posted, and whoever is told calls `turns.advance`. With `patient`, a start stays in line behind a run that waits.
+    """
+
     resources: Resources
     settings: Settings
     app: App
     context: Any = None
     listener: Listener | None = None
     user: str = OWNER
+    hand_over: Callable[[str, str], None] | None = None
+    patient: bool = False
 
     def __post_init__(self) -> None:
         self.store = self.resources.store
-        self.retention = Retention(self.settings["journal_days"], self.settings["journal_mb"])
+        self.retention = Retention(
+            *(self.settings[name] for name in ("journal_days", "journal_mb", "artifact_days", "artifact_mb"))
+        )
+
+    @property
+    def memory(self) -> "Memory":
+        from wardian.runtime.memory import memory_of
+
+        return memory_of(self)
 
     async def find(self, run: str) -> RunInfo:
         return await self.store.find_run(self.user, run)
@@ -132,6 +151,7 @@ class Runs:
         skills: Sequence[str] = (),
         metadata: dict[str, Any] | None = None,
     ) -> Result:
+        self.app.admit(prompt, metadata or {}, needs_model=not calls)
         files, images, data = briefing.attached(self.settings, attach, shown=not calls)
         if len(prompt) + sum(len(call.arguments) for call in calls) + sum(map(len, data)) > MAX_INPUT_BYTES:
             raise UsageError(f"The input is over {MAX_INPUT_BYTES >> 20} MB. Put the data in a file under --base-dir.")
@@ -143,6 +163,12 @@ class Runs:
         seed = None if key is None else f"{self.user}\0{self.app.spec.name}\0{key}"
         run, target = new_id("run", seed), session or new_id("ses", seed and f"{seed}\0session")
         state = (await self.store.fold(target))[0] if session else State()
+        if state.user not in ("", self.user):
+            raise Conflict(turns.taken(target))
+        if self.hand_over and not self.settings["base_dir"]:  # Whoever takes it up may share no disk with us.
+            self = dataclasses.replace(
+                self, settings=changed(self.settings, base_dir=root_of(workspace_of(target, state)))
+            )
         model = state.options.model if self.app.has_model(state.options.model) else ""
         earlier = Options(model, base_dir=state.options.base_dir, confirm_writes=state.options.confirm_writes)
         options = self.options(earlier, state.options.limits.engine if state.user else "auto", needs_model=not calls)
@@ -165,11 +191,14 @@ class Runs:
             offers(self.settings.chosen),
             None if brief == ev.Brief() else brief,
             data,
+            self.patient,
         )
         await collect_daily(self.store, self.retention)
-        if key is not None and (clash := await self._clash(target, command)):
-            raise UsageError(clash)
-        return await self._carry(target, run, command)
+        if key is not None and (clash := await turns.clash(self.store, target, command)):
+            raise Conflict(clash)
+        if key is not None and self.hand_over and await self.store.runs("id = ?", run):
+            return await self.result(run)
+        return await self._carry(target, run, command, key)
 
     def options(self, base: Options, engine: Engine | Literal["auto"], needs_model: bool) -> Options:
         """Checks what it can before anything is stored. `engine` holds unless the user names one."""
@@ -196,17 +225,6 @@ class Runs:
         self.resources.models.open(full)
         return full
 
-    async def _clash(self, session: str, command: Start) -> str | None:
-        """An idempotency key that has been used stands for the same request, or for none."""
-        for info in await self.store.runs("id = ?", command.run):
-            async for stored in self.store.events(info.session, info.first_seq - 1, info.first_seq + 1):
-                assert isinstance(stored.event, ev.RunStarted)
-                old, new = stored.event.brief or ev.Brief(), command.brief or ev.Brief()
-                same = (stored.event.prompt, old.files, old.images) == (command.prompt, new.files, new.images)
-                if info.session != session or not same:
-                    return f"That idempotency key belongs to another request, run {info.id}. Use a new key."
-        return None
-
     async def resume(self, session: str | None = None) -> Result:
         info = await self.latest(session)
         at_rest = info.status in ("waiting", "quarantined")  # Whatever it waits for, it may be paused as well.
@@ -216,12 +234,12 @@ class Runs:
         """`seen` is the wait that the person was shown; without it the decision is for the one that is open now."""
         info = await self.find(run)
         wait = seen or (await self.store.result(info.id)).pending
-        if wait is None or wait.kind not in _DECISIONS:
+        if wait is None or wait.kind not in DECISIONS:
             why = wait.message if wait else f"It is {info.status}."
-            raise UsageError(f"Run {info.id} is not waiting for a decision. {why}")
-        allowed, remedy = _DECISIONS[wait.kind]
+            raise Conflict(f"Run {info.id} is not waiting for a decision. {why}")
+        allowed, remedy = DECISIONS[wait.kind]
         if decision not in allowed:
-            raise UsageError(f"Run {info.id} has an open {wait.kind}: {remedy}.")
+            raise Conflict(f"Run {info.id} has an open {wait.kind}: {remedy}.")
         choices = wait.detail.get("choices", ())
         if decision == "answer" and not wait.detail.get("allow_freeform", True) and text not in choices:
             raise UsageError(f"The answer must be one of: {', '.join(choices)}.")
@@ -244,47 +262,34 @@ class Runs:
         info = await self.find(run)
         return await self._carry(info.session, info.id, Pause(info.id, True))
 
-    async def undo(self, run: str) -> Result:
+    async def undo(self, run: str, key: str | None = None) -> Result:
         info = await self.recorded(run, "undone")
         state = (await self.store.fold(info.session))[0]
         if state.unfinished:
             other = state.unfinished.id
-            raise UsageError(f"Run {other} of that session has not finished. First: wardian runs cancel {other}")
+            raise Conflict(f"Run {other} of that session has not finished. First: wardian runs cancel {other}")
         if info.first_call <= state.last_imported_call:
-            raise UsageError(f"Run {info.id} was imported, so its paths are not this machine's. Undo it where it ran.")
+            raise Conflict(f"Run {info.id} was imported, so its paths are not this machine's. Undo it where it ran.")
         call = ToolCall("undo", encode({"run": info.id}).decode())
-        command = Start(new_id("run"), f"undo {info.id}", state.agent, state.options, "undo", (call,))
+        undoing = new_id("run", key and f"{info.id}\0undo\0{key}")
+        command = Start(undoing, f"undo {info.id}", state.agent, state.options, "undo", (call,))
         return await self._carry(info.session, command.run, command)
 
     async def recorded(self, run: str, verb: str) -> RunInfo:
         info = await self.find(run)
         if info.expired:
-            raise UsageError(
+            raise Conflict(
                 f"Run {info.id} cannot be {verb}: its journal has expired. "
                 "--journal-days and --journal-mb keep later ones for longer."
             )
         return info
 
     async def _carry(self, session: str, run: str, command: Mail | None, key: str | None = None) -> Result:
-        """Post the command, then see the run as far as it goes: by driving it, or by waiting for whoever does."""
-        mail, ticket = self.store.mail, None
-        if command:
-            body = msgspec.json.encode(command)
-            async with self.store.db.transaction():
-                ticket = await mail.post(session, "in", body, key)
-            if key and (await mail.letters("n = ?", ticket))[0].body != body:
-                raise UsageError("That idempotency key belongs to another request. Use a new key.")
-            if waker := self.resources.wakers.get(session):
-                waker.set()
-        try:
-            pause = 0.002
-            while not await self._turn(session, run, ticket):
-                await asyncio.sleep(pause := min(pause * 2, 0.1))
-        except BaseException:
-            if ticket and isinstance(command, Start):
-                with suppress(StoreError):
-                    await mail.withdraw(ticket)
-            raise
+        if self.hand_over:
+            await self.send(session, command, key)
+            starts = isinstance(command, Start)
+            return Result(session, run, "running") if starts else await self.result(run)
+        await turns.carry(self, session, run, command, None if isinstance(command, Start) else key)
         result = await self.result(run)
         if result.status == "running":
             agent = (await self.find(run)).agent
@@ -295,53 +300,13 @@ class Runs:
             return replace(result, error=lacking)
         return result
 
-    async def _turn(self, session: str, run: str, ticket: int | None) -> bool:
-        """Whether the command has been dealt with and the run has come to rest."""
-        async with own(self.store, session, self.user) as log:
-            if log:
-                await self._work(log, run, ticket)
-        for letter in await self.store.mail.letters("n = ?", ticket):
-            if letter.state == "dead":
-                raise UsageError(letter.note or "")
-            if letter.state == "queued":
-                return False
-        if log and self.app.notify:
-            await outbox.deliver(self.store, session, self.app.notify)
-        return bool(log) or (await self.find(run)).finished
-
-    async def _work(self, log: Log, run: str, ticket: int | None) -> None:
-        state = log.state
-        log.listener = self.listener and relay(state, self.listener)
-        if state.unfinished and state.unfinished.status == "running":
-            log.append(ev.RunResumed())
-        starts = await inbox.read_commands(log)
-        in_line = ticket in [letter.n for letter, _ in starts]
-        if state.unfinished and state.unfinished.id == run:
-            inbox.take_over(log, self.settings)
-        if state.unfinished and (in_line or state.unfinished.id == run):
-            await self._drive(log)
-        for letter, command in starts if in_line else ():
-            if letter.n != ticket and self.store.leases.alive(letter.sender):
-                if await self.store.mail.letters("n = ?", letter.n):
-                    break  # Its sender has the tools, the context and the person who is watching.
-                continue
-            repeated = bool(await self.store.runs("id = ?", command.run))
-            refusal = await self._clash(log.session, command) if repeated else self._refusal(log, command)
-            log.settle(letter.n, refusal)
-            if not (repeated or refusal):
-                inbox.start(log, self.user, command)
-                await self._drive(log)
-            if letter.n == ticket:
-                break
-        await log.commit(sync=True)
-
-    def _refusal(self, log: Log, command: Start) -> str | None:
-        if run := log.state.unfinished:
-            why = f"is {run.status}. {run.pending.message}" if run.pending else "needs another agent."
-            return f"Run {run.id} of this session {why} Settle or cancel it first."
-        if not self.app.can_advance(command.kind, command.agent, command.options):
-            return f"Whoever asked for this run has gone, and nobody here has the tools of {command.agent.name!r}."
-        return None
-
-    async def _drive(self, log: Log) -> None:
-        await Driver(log, self.resources, self.settings, self.app, self.context, self.listener).drive()
+    async def send(self, session: str, command: Mail | None, key: str | None = None) -> None:
+        """Post and hand over. Any command but a start is taken within moments, so its refusal is waited for."""
+        assert self.hand_over
+        letter = await turns.post(self, session, command, key) if command else None
+        self.hand_over(session, self.user)
+        if not isinstance(command, Start):
+            with self.store.watch(f"log:{session}") as change, suppress(TimeoutError):
+                async with asyncio.timeout(TAKEN_WITHIN_SECONDS):
+                    while not await turns.settled(self.store, letter):
+                        await turns.changed(change, TAKEN_WITHIN_SECONDS)

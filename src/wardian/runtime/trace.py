@@ -1,6 +1,7 @@
 """A run's events for people and scripts, with what can be derived from them."""
 
 from collections.abc import AsyncIterator
+from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ from wardian.core import events as ev
 from wardian.core.fold import apply
 from wardian.core.fsm import Phase
 from wardian.core.journal import Entry
+from wardian.core.state import State
 from wardian.store.store import RunInfo, Store
 
 Line = dict[str, Any]
@@ -36,21 +38,37 @@ def _cache(stored: ev.Stored, reply: ev.ModelReplied) -> Line:
     return {"seq": stored.seq, "at": stored.at, "type": "model.cache", **hashes, **fields}
 
 
+class Tracer:
+    """Turns each event into its lines. `state` is the one before the first, and follows along."""
+
+    def __init__(self, store: Store, session: str, state: State) -> None:
+        self._store, self._session, self.state = store, session, state
+
+    async def effects(self, seq: int, call: int) -> list[Line]:
+        return [_effect(seq, entry) for entry in await self._store.journal(self._session, call, call)]
+
+    async def lines(self, stored: ev.Stored) -> list[Line]:
+        """Derived lines (`fsm.state.entered`, `*.cache*`, `effect.*`) carry the `seq` of the event beside them."""
+        event, run = stored.event, self.state.unfinished
+        lines, place = [], {"seq": stored.seq, "at": stored.at}
+        if isinstance(event, ev.CallFinished):
+            lines += await self.effects(stored.seq, event.call)
+            lines += [place | {"type": "tool.policy.checked"} | msgspec.structs.asdict(each) for each in event.verdicts]
+        lines.append(_line(stored))
+        if isinstance(event, ev.ModelReplied):
+            served = ("miss", "write") if event.cache == "write" else (event.cache,)
+            lines += [place | {"type": f"llm.cache.{step}"} for step in served if step]
+            lines += [_cache(stored, event)] if event.paid else []
+        path = (run.phase if run else Phase.IDLE, *apply(self.state, event, stored.at))
+        entered = place | {"type": "fsm.state.entered"}
+        return lines + [entered | {"from": old, "state": new} for old, new in pairwise(path)]
+
+
 async def events_of(store: Store, run: RunInfo, derived: bool) -> AsyncIterator[Line]:
-    """Derived lines (`fsm.state.entered`, `model.cache`, `effect.*`) carry the `seq` of the event beside them."""
-    state = (await store.fold(run.session, before=run.first_seq))[0]
-    phase, seq = Phase.IDLE, 0
+    tracer = Tracer(store, run.session, (await store.fold(run.session, before=run.first_seq))[0])
     async for stored in store.run_events(run):
-        seq = stored.seq
-        if derived and isinstance(stored.event, ev.CallFinished):
-            for entry in await store.journal(run.session, stored.event.call, stored.event.call):
-                yield _effect(seq, entry)
-        yield _line(stored)
-        if derived and isinstance(stored.event, ev.ModelReplied):
-            yield _cache(stored, stored.event)
-        for entered in apply(state, stored.event, stored.at) if derived else ():
-            yield {"seq": seq, "at": stored.at, "type": "fsm.state.entered", "from": phase, "state": entered}
-            phase = entered
-    for call in state.run.calls if derived and state.run else ():
-        for entry in await store.journal(run.session, call.request.id, call.request.id) if not call.result else ():
-            yield _effect(seq, entry)
+        for line in await tracer.lines(stored) if derived else [_line(stored)]:
+            yield line
+    for call in tracer.state.run.calls if derived and tracer.state.run else ():
+        for line in await tracer.effects(stored.seq, call.request.id) if not call.result else ():
+            yield line

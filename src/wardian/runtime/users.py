@@ -1,0 +1,49 @@
+"""What a server's users have of the operator's settings, and where their sessions work."""
+
+import re
+from copy import copy
+from dataclasses import replace
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+
+from wardian.core import places
+from wardian.core.state import State
+from wardian.runtime.app import App
+from wardian.runtime.settings import Settings
+
+
+def changed(settings: Settings, **values: Any) -> Settings:
+    """A copy with these values, which are not checked. None leaves one as it is."""
+    new = copy(settings)
+    new.chosen = settings.chosen | {name: value for name, value in values.items() if value is not None}
+    return new
+
+
+def terms_of(user: str, settings: Settings, app: App) -> tuple[Settings, App]:
+    """No approval opens a folder beyond --base-dir. Anyone but the owner lacks even that, has skills of their own, and
+    of the rest only what --share names.
+    """
+    settings = changed(settings, confined=True)
+    if user == places.OWNER:
+        return settings, app
+    shared, own = (settings["share"] or "").replace(",", " ").split(), settings.home / "users" / user
+    sections = {
+        section: {name: entry for name, entry in settings.chosen.get(section, {}).items() if name in shared}
+        for section in ("mcp_servers", "secrets")
+    }
+    plugins = None if "plugins" in shared else str(own / "plugins")
+    narrowed = changed(settings, **sections, plugins_dir=plugins, skills_dir=str(own / "skills"), guest=True)
+    for name in "base_dir", "workspace", "skill":
+        narrowed.chosen.pop(name, None)
+    hidden = {name.replace(".", "_") for name in settings.chosen.get("http_tools", {}) if name not in shared}
+    spec = msgspec.structs.replace(app.spec, tools=tuple(tool for tool in app.spec.tools if tool.name not in hidden))
+    return narrowed, replace(app, spec=spec, tools={name: t for name, t in app.tools.items() if name not in hidden})
+
+
+def workspace_of(session: str, state: State) -> str:
+    """The name of the one that it has worked in, or else of its own."""
+    if places.in_workspace(folder := state.options.base_dir or ""):
+        return places.split(folder)[0]
+    return session if re.fullmatch("ses_[0-9a-f]{16}", session) else f"ses_{sha256(session.encode()).hexdigest()[:32]}"

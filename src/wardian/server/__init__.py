@@ -1,0 +1,1 @@
+"""`wardian serve`: the HTTP API and the web page."""

@@ -1,0 +1,101 @@
+"""How often and how much one caller may ask."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from wardian.core.places import OWNER
+from wardian.runtime.settings import Settings
+from wardian.server.http import Refusal
+from wardian.store.store import RunInfo, Store, now_ms
+from wardian.store.upkeep import DAY_MS
+from wardian.store.workspaces import workspaces
+
+SIGN_INS_A_MINUTE = 30
+MAX_OPEN = 100
+MAX_FILE_BYTES = 5 << 30
+MAX_BUCKETS = 100_000
+
+
+class Buckets:
+    """Each name may take a minute's worth at once, and then as fast as it refills."""
+
+    def __init__(self, a_minute: int) -> None:
+        self._a_minute = a_minute
+        self._full_at: dict[str, float] = {}
+
+    def take(self, name: str) -> None:
+        now = time.monotonic()
+        full_at = max(self._full_at.get(name, now), now) + 60 / self._a_minute
+        if (early := full_at - now - 60) > 1e-6:
+            message = f"The limit is {self._a_minute} such requests a minute. Try again in {math.ceil(early)} s."
+            raise Refusal(429, message, headers={"Retry-After": str(math.ceil(early))})
+        if len(self._full_at) >= MAX_BUCKETS:
+            self._full_at = dict(sorted(self._full_at.items(), key=lambda item: item[1])[MAX_BUCKETS // 2 :])
+        self._full_at[name] = full_at
+
+
+class Limits:
+    """The owner is held to none of them, unless --rate-limit is given."""
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store, self._settings = store, settings
+        self.strangers = Buckets(SIGN_INS_A_MINUTE)
+        self._requests = Buckets(settings["rate_limit"])
+        self._open: Counter[str] = Counter()
+
+    def count_request(self, user: str) -> None:
+        if user != OWNER or "rate_limit" in self._settings.chosen:
+            self._requests.take(user)
+
+    @contextmanager
+    def open(self, user: str) -> Iterator[None]:
+        """For as long as a request is being answered, or a stream is open."""
+        if user != OWNER and self._open[user] >= MAX_OPEN:
+            raise Refusal(429, f"You have {MAX_OPEN} requests and streams open. Close some.")
+        self._open[user] += 1
+        try:
+            yield
+        finally:
+            self._open[user] -= 1
+
+    async def tokens_left(self, user: str) -> int | None:
+        if user == OWNER or not (most := self._settings["user_tokens"]):
+            return None
+        store, since = self._store, now_ms() - DAY_MS
+        erased = await store.db.rows("SELECT tokens FROM spent WHERE user_id = ? AND at > ?", user, since)
+        kept = [await self._tokens(info) for info in await store.runs("user_id = ? AND updated > ?", user, since)]
+        return max(0, int(most - sum(kept) - sum(tokens for (tokens,) in erased)))
+
+    async def _tokens(self, info: RunInfo) -> int:
+        usage = (await self._store.result(info.id)).usage
+        return usage.input_tokens + usage.output_tokens
+
+    async def keep_spending(self, user: str, session: str) -> None:
+        """Deleting a session must not give its tokens back."""
+        db, since = self._store.db, now_ms() - DAY_MS
+        if user != OWNER and self._settings["user_tokens"]:
+            recent = await self._store.runs("session = ? AND updated > ?", session, since)
+            rows = [(user, info.updated, await self._tokens(info)) for info in recent]
+            async with db.transaction():
+                await db.rows("DELETE FROM spent WHERE at <= ?", since)
+                await db.many("INSERT INTO spent VALUES (?, ?, ?)", rows)
+
+    async def check_space(self, user: str, more: int) -> None:
+        if user != OWNER and more + sum(each.size for each in await workspaces(self._store, user)) > MAX_FILE_BYTES:
+            raise Refusal(
+                413, f"Your sessions' files may take {MAX_FILE_BYTES >> 30} GB. Delete some.", "QUOTA_EXCEEDED"
+            )
+
+    async def check_room(self, user: str) -> None:
+        sql = """
+            SELECT (SELECT count(*) FROM runs WHERE status = 'running' AND user_id || '' = ?) + (
+                SELECT count(*) FROM mail JOIN sessions ON id = session
+                WHERE state = 'queued' AND box = 'in' AND user_id || '' = ?
+            )
+        """
+        most = self._settings["user_runs"]
+        if user != OWNER and (await self._store.db.rows(sql, user, user))[0][0] >= most:
+            raise Refusal(429, f"You have {most} runs queued or running. Wait for one, or cancel it.", "TOO_MANY_RUNS")
