@@ -13,6 +13,7 @@ import pytest
 from hypothesis import settings
 from loopback import Loopback
 
+pytest_plugins = ["services"]
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 

@@ -17,6 +17,7 @@ from wardian.cli.plugins import plugins
 from wardian.cli.runs import runs
 from wardian.cli.serve import serve
 from wardian.cli.storage import sessions, store
+from wardian.cli.worker import worker
 from wardian.core.failures import UsageError, WardianError
 from wardian.runtime.settings import SWITCH, Setting
 
@@ -45,7 +46,7 @@ attach_flag = click.option(
 
 @click.group(
     invoke_without_command=True,
-    commands=[artifacts, workspaces, doctor, mcp, memory, pack, plugins, runs, serve, sessions, store],
+    commands=[artifacts, workspaces, doctor, mcp, memory, pack, plugins, runs, serve, sessions, store, worker],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.option("--prompt", metavar="TEXT", help="Do this one task, and print the answer.")

@@ -56,7 +56,7 @@ def _complete(setting: Setting, ctx: click.Context, option: click.Parameter, typ
     return [word for word in named if word.startswith(typed)]
 
 
-def _with_settings(command: F, settings: Iterable[Setting]) -> F:
+def with_settings(command: F, settings: Iterable[Setting]) -> F:
     for setting in reversed(list(settings)):
         default = "" if setting.default in (None, "", False) else f" Default: {setting.default}."
         names: tuple[str, ...] = (setting.flag, *_ALIASES.get(setting.name, ()))
@@ -72,7 +72,7 @@ def _with_settings(command: F, settings: Iterable[Setting]) -> F:
 
 
 def store_flags(command: F) -> F:
-    command = _with_settings(command, STORE_SETTINGS)
+    command = with_settings(command, STORE_SETTINGS)
     for flag in (
         _shared(
             "--env-file",
@@ -91,7 +91,7 @@ def store_flags(command: F) -> F:
 
 
 def run_flags(command: F) -> F:
-    return _with_settings(store_flags(command), (*RUN_SETTINGS, *DISPLAY_SETTINGS))
+    return with_settings(store_flags(command), (*RUN_SETTINGS, *DISPLAY_SETTINGS))
 
 
 def client() -> "Client":

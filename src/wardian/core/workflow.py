@@ -115,15 +115,15 @@ def _answered(process: Process, stage: Stage, run: Run, flow: Flow) -> Move:
         guards = "; ".join(f"to {edge.target} if {edge.guard}" for edge in stage.edges)
         return _fail(stage, run, flow, "FSM_GUARD_REJECTED", f"No transition applies ({guards})")
     review = stage.assessment
-    if process.stages[edge.target].ending == "completed":
-        if refused := check(process.output):
+    if (end := process.stages[edge.target]).ending == "completed":
+        if refused := check(process.output + end.after):
             return refused
         call = {"id": "output", "level": "none", "scopes": (), "stage": flow.stage, "risk": process.risk}
         verdict = rule_on(process, process.output_policies, scope | {"call": call, "task": flow.input})
         if verdict.effect == "deny":
             return repair("FSM_POLICY_DENIED", f"It is denied by {verdict.by}")
         asked = Review(f"Accept the output? The pack asks, by {verdict.by}.") if verdict.effect != "allow" else None
-        review = review or process.output_review or asked
+        review = review or end.assessment or process.output_review or asked
     if review and flow.decision and flow.decision[0] == "deny" and flow.decision[1]:
         return repair("HUMAN_REVIEW_REJECTED", f"A reviewer says: {flow.decision[1]}")
     return (review and _reviewed(review, stage, run, flow, text)) or ev.StageCompleted(flow.stage, edge.target)
@@ -172,4 +172,8 @@ def instructions(process: Process, flow: Flow) -> str:
     for check in process.output if last else ():
         if check.schema and check.subject == "output" and check.schema not in [c.schema for c in stage.after]:
             lines.append(f"{when}Your answer is the task's output, and must be JSON that fits {check.schema}")
+    for edge in last:
+        for check in process.stages[edge.target].after:
+            if check.schema and check.subject == "output":
+                lines.append(f"If {edge.guard or 'nothing else applies'}: it must also fit {check.schema}")
     return "\n".join(lines)

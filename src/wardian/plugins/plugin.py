@@ -24,9 +24,10 @@ def real_folder(ctx: Context, config: Config, current: Config) -> Config:
             raise Failure(f"Access denied: this session has {bound} and no other folder. Leave out baseDir.")
         return config | {"baseDir": bound}
     folder = os.path.realpath(os.path.join(bound, os.path.expanduser(config.get("baseDir", ""))))
-    if options.auto_approve and folder != current.get("baseDir"):
+    if (options.auto_approve or ctx.gate.config.get("confined")) and folder != current.get("baseDir"):
         if not inside(folder, bound):
-            raise Failure(f"--auto-approve grants nothing outside {bound}. Work there, or ask the user for --base-dir.")
+            who = "--auto-approve" if options.auto_approve else "This server"
+            raise Failure(f"{who} grants nothing outside {bound}. Work there, or ask the user for --base-dir.")
         Jail(bound, ctx.gate.protected).resolve(folder)
     if Jail(folder, ctx.gate.protected).protects(folder):
         raise Failure(f"Access denied: {folder} belongs to Wardian itself. Choose another baseDir.")

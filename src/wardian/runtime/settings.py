@@ -156,9 +156,11 @@ SERVER_SETTINGS = (
     S("rate_limit", COUNT, "Requests a minute for each user but the owner."),
     S("user_runs", COUNT, "Runs that such a user may have queued or running."),
     S("user_tokens", COUNT, "Tokens that such a user may spend in 24 hours."),
+    S("temporal", Kind(str, "HOST:PORT", "an address"), "Temporal's address. With it, workers advance the runs."),
     S("drain_time", _amount("SECONDS"), "Time for runs to finish after SIGTERM. The rest go on at the next start."),
 )  # fmt: skip
-SETTINGS = {s.name: s for s in (*RUN_SETTINGS, *STORE_SETTINGS, *DISPLAY_SETTINGS, *SERVER_SETTINGS)}
+WORKER_SETTINGS = (S("worker_sessions", COUNT, "Sessions that a worker advances at once. Waiting ones do not count."),)
+SETTINGS = {s.name: s for s in (*RUN_SETTINGS, *STORE_SETTINGS, *DISPLAY_SETTINGS, *SERVER_SETTINGS, *WORKER_SETTINGS)}
 _SECTIONS = {
     name: S(name, Kind(dict[str, Any], "", "an object"), "")
     for name in ("mcp_servers", "http_tools", "secrets", "idempotency_headers", "memory_providers")
@@ -168,6 +170,7 @@ _DEFAULTS = msgspec.structs.asdict(Options()) | msgspec.structs.asdict(Limits())
 _DEFAULTS |= {"artifact_days": 90, "artifact_mb": 2048}
 _DEFAULTS |= {"journal_days": 30, "journal_mb": 2048, "max_risk_level": "MEDIUM"}
 _DEFAULTS |= {"host": "127.0.0.1", "port": 3000, "rate_limit": 600, "user_runs": 20, "drain_time": 5}
+_DEFAULTS |= {"worker_sessions": 200}
 _DEFAULTS |= {"serving_cache": "off", "workcache": "memory"}
 _SCRIPT = re.compile(r"^[^\0]*\.([cm]?[jt]s|py|sh|rb|php|jar)$")
 
