@@ -1,3 +1,6 @@
+"""A test that takes `location`, or a fixture built on it, runs on both databases."""
+
+import shutil
 import subprocess
 import sys
 from contextlib import closing
@@ -15,25 +18,36 @@ def path(home):
 
 
 @pytest.fixture
-def store(path):
-    with closing(Store(path)) as store:
+def store(location):
+    with closing(Store(location)) as store:
         yield store
 
 
 @pytest.fixture
-def rival(path):
-    """A second owner. Locks on files are held by descriptor, so it is kept out just as another process would be."""
-    with closing(Store(path)) as store:
+def rival(location):
+    """A second owner, which is kept out just as another process would be."""
+    with closing(Store(location)) as store:
         yield store
 
 
 @pytest.fixture
-def sql(path):
-    def run(statement, *values):
-        with closing(apsw.Connection(str(path))) as connection:
-            return connection.execute(statement, values).fetchall()
+def sql(location, request):
+    def run(statement):
+        if not isinstance(location, Path):
+            return request.getfixturevalue("postgres_server").sql(statement, str(location).rpartition("/")[2])
+        with closing(apsw.Connection(str(location))) as connection:
+            connection.set_busy_timeout(10_000)
+            return connection.execute(statement).fetchall()
 
     return run
+
+
+@pytest.fixture
+def seem_dead(location, sql):
+    """Makes every owner look dead, as a cleaner of old files or a long silence would."""
+    if isinstance(location, Path):
+        return lambda: shutil.rmtree(f"{location}-owners")
+    return lambda: sql("DELETE FROM owners")
 
 
 @pytest.fixture

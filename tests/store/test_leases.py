@@ -1,7 +1,8 @@
 import asyncio
-import shutil
+import os
 import signal
 import threading
+import time
 
 import pytest
 
@@ -12,25 +13,41 @@ from wardian.store.log import own
 from wardian.store.upkeep import Retention, collect
 from wardian.testing import ScriptedModel, call
 
+pytestmark = pytest.mark.usefixtures("location")
 HOLDER = """
-import asyncio, os, pathlib
+import asyncio
+from wardian.runtime.settings import Settings
 from wardian.store.store import Store
 
-store = Store(pathlib.Path(os.environ["WARDIAN_HOME"], "wardian.db"))
-assert asyncio.run(store.leases.acquire("s", "me"))
-assert asyncio.run(store.leases.claim({"printer": True, "catalogue": False}, "theirs"))
-print("held", flush=True)
-input()
+async def hold():
+    store = Store(Settings({}).store, lease=1)
+    assert await store.leases.acquire("s", "me")
+    assert await store.leases.claim({"printer": True, "catalogue": False}, "theirs")
+    print("held", flush=True)
+    await asyncio.Future()
+
+asyncio.run(hold())
 """
 
 
-async def test_a_live_owner_is_never_replaced_and_a_dead_one_at_once(store, elsewhere, cli):
+async def soon(store, attempt):
+    """At once on SQLite, and when the lease has run out on PostgreSQL."""
+    deadline = time.monotonic() + 10 * (store.db.dialect == "postgresql")
+    while not (result := await attempt()) and time.monotonic() < deadline:
+        await asyncio.sleep(0.05)
+    return result
+
+
+async def test_a_live_owner_is_never_replaced_and_a_dead_one_is(store, elsewhere, cli):
     owner = elsewhere(HOLDER)
-    owner.send_signal(signal.SIGSTOP)  # However long it is silent, it may wake up and write.
+    if store.db.dialect == "sqlite":
+        owner.send_signal(signal.SIGSTOP)  # However long it is silent, it may wake up and write.
+    else:
+        await asyncio.sleep(2)
     await collect(store, Retention())
     assert await store.leases.acquire("s", "me") is None
     cli.kill(owner)
-    assert await store.leases.acquire("s", "me") == 2
+    assert await soon(store, lambda: store.leases.acquire("s", "me")) == 2
 
 
 async def test_claims_hold_across_processes_and_lapse_with_their_owner(store, elsewhere, cli):
@@ -39,8 +56,27 @@ async def test_claims_hold_across_processes_and_lapse_with_their_owner(store, el
     assert not await claim({"catalogue": True}, "mine")
     assert await claim({"catalogue": False}, "mine")
     cli.kill(owner)
-    assert await claim({"printer": True}, "mine")
+    assert await soon(store, lambda: claim({"printer": True}, "mine"))
     assert not await claim({"catalogue": True}, "another of mine")
+
+
+async def test_of_many_rivals_one_gets_a_session_or_a_resource(store, rival):
+    rivals = [store.leases, rival.leases] * 5
+    long = os.urandom(5000).hex()
+    tokens = await asyncio.gather(*(each.acquire("s", "me") for each in rivals))
+    claims = await asyncio.gather(*(each.claim({long: True}, str(n)) for n, each in enumerate(rivals)))
+    assert ([token for token in tokens if token], claims.count(True)) == ([1], 1)
+
+
+async def test_a_session_that_could_not_be_given_back_is_given_back_later(store, rival, monkeypatch):
+    async def refuse(*_):
+        raise StoreError("The store is away.")
+
+    with monkeypatch.context() as patch:
+        async with own(store, "s", "me"):
+            patch.setattr(store.db, "many", refuse)
+    await asyncio.sleep(0)
+    assert await soon(store, lambda: rival.leases.acquire("s", "me"))
 
 
 async def test_a_claim_takes_all_of_its_resources_or_none(store, rival):
@@ -85,11 +121,11 @@ async def test_a_session_has_one_owner_even_within_a_process(store, rival):
         await store.leases.acquire("s", "someone else")
 
 
-async def test_a_stale_owner_cannot_append_or_release(store, rival, path, sql):
+async def test_a_stale_owner_cannot_append_or_release(store, rival, seem_dead, sql):
     async with own(store, "s", "me") as stale:
         stale.append(SessionCreated("me"))
         await stale.commit()
-        shutil.rmtree(f"{path}-owners")  # As a cleaner of old files might: the owner now looks dead.
+        seem_dead()
         assert await rival.leases.acquire("s", "me")
         for _ in range(2):
             stale.append(HandlerSet("late", "x" * 10_000))
@@ -100,7 +136,9 @@ async def test_a_stale_owner_cannot_append_or_release(store, rival, path, sql):
 
 
 @pytest.mark.parametrize("reconciles", [False, True])
-async def test_a_write_that_a_stale_owner_had_begun_is_not_repeated_and_its_outcome_is_shown(path, cli, reconciles):
+async def test_a_write_that_a_stale_owner_had_begun_is_not_repeated_and_its_outcome_is_shown(
+    seem_dead, cli, reconciles
+):
     paid, begun, go_on = [], threading.Event(), threading.Event()
 
     def was_paid() -> bool:
@@ -117,7 +155,7 @@ async def test_a_write_that_a_stale_owner_had_begun_is_not_repeated_and_its_outc
     agent = Agent(ScriptedModel(call("pay"), "done"), tools=[pay])
     stale = asyncio.create_task(agent.arun("Pay."))
     await asyncio.to_thread(begun.wait, 60)
-    shutil.rmtree(f"{path}-owners")
+    seem_dead()
     taken = agent.resume()
     assert taken.status == ("completed" if reconciles else "quarantined")
     go_on.set()

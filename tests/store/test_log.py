@@ -34,12 +34,12 @@ async def test_a_checkpoint_only_shortens_the_fold(store, state):
 @pytest.mark.parametrize(
     "damage",
     [
-        "body = CAST(replace(body, 'code 12', 'code 99') AS BLOB)",
+        "body = substr(body, 2)",
         "body = 'text'",
         "seq = seq + 5",
         "version = version - 1",
         "version = version + 1",
-        f"body = x'5b5d', crc = {crc32(b'[]', CHECKPOINT_EVENTS)}",
+        f"body = substr(body, 1, 1), crc = {crc32(b'{', CHECKPOINT_EVENTS)}",
     ],
     ids=["altered", "not bytes", "misplaced", "older", "newer", "of another shape"],
 )
@@ -56,7 +56,7 @@ async def test_each_event_goes_through_the_upcasters_after_its_own_version(store
     def suffix(mark):
         return lambda event: event | {"code": event["code"] + mark} if "code" in event else event
 
-    stored = sql("SELECT * FROM events")
+    stored = sql("SELECT * FROM events ORDER BY seq")
     for upcasters in [suffix(" 2")], [suffix(" 2"), suffix(" 3")]:
         monkeypatch.setattr(ev, "UPCASTERS", upcasters)
         async with own(store, "s", "me") as log:
@@ -64,7 +64,7 @@ async def test_each_event_goes_through_the_upcasters_after_its_own_version(store
             await log.commit()
     codes = [stored.event.code async for stored in store.events("s", HEAD - 1)]
     assert codes == [f"code {HEAD - 2} 2 3", "code 3", "code"]
-    assert sql("SELECT * FROM events WHERE seq <= ?", HEAD) == stored
+    assert sql(f"SELECT * FROM events WHERE seq <= {HEAD} ORDER BY seq") == stored
 
     monkeypatch.setattr(ev, "UPCASTERS", [])
     with pytest.raises(StoreError, match=r"newer Wardian\. Upgrade"):
@@ -74,7 +74,7 @@ async def test_each_event_goes_through_the_upcasters_after_its_own_version(store
 @pytest.mark.parametrize(
     ("damage", "problem"),
     [
-        (f"UPDATE events SET body = CAST(replace(body, 'code', 'coda') AS BLOB) WHERE seq = {HEAD}", "altered"),
+        (f"UPDATE events SET crc = crc + 1 WHERE seq = {HEAD}", "altered"),
         (f"DELETE FROM events WHERE seq = {HEAD - 1}", f"event {HEAD - 1} of session s is missing"),
         (f"DELETE FROM events WHERE seq = {HEAD}", "lost its last events"),
     ],
@@ -99,6 +99,7 @@ class Turns:
         return Reply(call("look_up") if asked else AssistantMessage("", "So it is. " * 20), Usage())
 
 
+@pytest.mark.parametrize("location", ["sqlite"], indirect=True)
 async def test_the_log_grows_in_step_with_the_turns(store, sql):
     @tool(effect="read", approval=True)
     async def look_up() -> str:

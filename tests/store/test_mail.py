@@ -6,6 +6,8 @@ from wardian import Agent, Context, UsageError, tool
 from wardian.runtime import outbox
 from wardian.testing import ScriptedModel, call
 
+pytestmark = pytest.mark.usefixtures("location")
+
 
 @tool(effect="composite")
 async def gather(ctx: Context) -> list[int]:

@@ -1,5 +1,6 @@
 """Export, import, delete, verify and expiry."""
 
+import subprocess
 from io import BytesIO
 
 import pytest
@@ -15,6 +16,7 @@ from wardian.store.transfer import export_session, import_session
 from wardian.store.upkeep import DAY_MS, Retention, collect, delete_session, rebuild, verify
 from wardian.testing import ScriptedModel, call
 
+pytestmark = pytest.mark.usefixtures("location")
 USER = "owner"
 
 
@@ -53,8 +55,12 @@ async def exported(store, session):
     return file.getvalue()
 
 
-def holding(home, text):
-    return [path.name for path in home.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
+async def holding(store, home, text):
+    """The files and tables that have it. Another process reads the files: closing one here would drop its locks."""
+    found = subprocess.run(["grep", "-rlF", text, home], capture_output=True, text=True).stdout.split()
+    return found + [
+        table for table in await store.db.tables() if text in repr(await store.db.rows(f"SELECT * FROM {table}"))
+    ]
 
 
 def test_a_session_moves_to_another_store_whole_but_without_its_grants(run, agent, cli, tmp_path):
@@ -104,7 +110,7 @@ async def test_an_imported_session_cannot_touch_a_file_here(store, other, tmp_pa
     assert mine.read_text() == "precious"
 
 
-def test_delete_leaves_no_bytes_under_the_home_and_spares_other_sessions(run, agent, cli, home, base):
+async def test_delete_leaves_no_bytes_and_spares_other_sessions(run, agent, cli, store, home, base):
     kept, doomed = run("fern"), run("nightshade")
     code = 'import { set } from "ha:shared-state"; export default (word) => set(word, word.repeat(900))'
     assert agent.execute(f"{code} // nightshade", "nightshade", session_id=doomed.session_id).status == "completed"
@@ -113,8 +119,8 @@ def test_delete_leaves_no_bytes_under_the_home_and_spares_other_sessions(run, ag
         agent.signal(doomed.run_id, "nightshade")
     cli("sessions", "delete", doomed.session_id)
     assert cli.json("store", "verify") == {"problems": [], "dead_letters": []}
-    assert [holding(home, text) for text in ("nightshade", "NIGHTSHADE", doomed.session_id)] == [[], [], []]
-    assert holding(home, "fern")
+    assert [await holding(store, home, text) for text in ("nightshade", "NIGHTSHADE", doomed.session_id)] == [[]] * 3
+    assert await holding(store, home, "fern")
     (base / "a.txt").write_text("FERN " * 5000)
     assert agent.undo(kept.run_id).output["restored"] == [str(base / "a.txt")]
 
@@ -144,14 +150,14 @@ async def test_gc_drops_what_a_killed_process_left_but_not_what_a_live_one_waits
     assert sql("SELECT session FROM mail UNION ALL SELECT resource FROM claims") == [("live",), ("live",)]
 
 
-def test_after_expiry_replay_and_undo_say_so_and_the_session_goes_on(run, agent, cli, home):
+async def test_after_expiry_replay_and_undo_say_so_and_the_session_goes_on(run, agent, cli, store, home):
     done = run("fern")
     assert cli.json("store", "gc", "--journal-days", 0) == {"expired": 1}
     for operation in agent.replay, agent.undo:
         with pytest.raises(UsageError, match="its journal has expired"):
             operation(done.run_id)
     assert agent.run("Again.", session_id=done.session_id).output == "again"
-    assert holding(home, "fern fern") == []
+    assert await holding(store, home, "fern fern") == []
 
 
 @pytest.mark.parametrize(
@@ -192,8 +198,8 @@ async def test_nothing_expires_that_an_unfinished_run_or_undo_needs(store, base)
     ("damage", "problem"),
     [
         ("DELETE FROM blobs WHERE length(data) = 25000", "is missing or altered"),
-        ("UPDATE blobs SET data = zeroblob(25000) WHERE length(data) = 25000", "is missing or altered"),
-        ("UPDATE journal SET body = zeroblob(9) WHERE writes", "journal of session"),
+        ("UPDATE blobs SET data = substr(data, 2) WHERE length(data) = 25000", "is missing or altered"),
+        ("UPDATE journal SET body = substr(body, 2) WHERE writes = 1", "journal of session"),
     ],
     ids=["lost copy", "altered copy", "altered journal"],
 )
@@ -207,9 +213,9 @@ async def test_damage_is_reported_and_never_written_to_a_file(run, agent, store,
     assert (base / "a.txt").read_text() == "FERN " * 5000
 
 
-def test_verify_finds_a_wrong_run_list_and_rebuilds_it(run, agent, sql, cli, path):
+def test_verify_finds_a_wrong_run_list_and_rebuilds_it(run, agent, sql, cli, location):
     done = run()
     sql("DELETE FROM runs")
     assert "use --rebuild" in cli("store", "verify", exits=1).stdout
-    assert cli("store", "verify", "--rebuild").stdout == f"{path} is sound.\n"
+    assert cli("store", "verify", "--rebuild").stdout == f"{location} is sound.\n"
     assert agent.resume() == done

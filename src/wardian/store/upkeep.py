@@ -19,7 +19,7 @@ _FINISHED = "status IN ('completed', 'failed', 'cancelled')"
 _EXPIRABLE = f"""
     expired = 0 AND {_FINISHED} AND session NOT IN (SELECT session FROM runs WHERE kind = 'undo' AND NOT {_FINISHED})
 """
-_SESSION_TABLES = "events", "journal", "blob_refs", "mail", "runs", "checkpoints"
+_SESSION_TABLES = "events", "journal", "blob_refs", "mail", "runs", "checkpoints", "conversations", "replies"
 
 
 class Retention(Struct, frozen=True):
