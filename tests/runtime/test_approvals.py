@@ -6,6 +6,8 @@ from loopback import chunk, raw, say
 from wardian import Agent, UsageError, tool
 from wardian.testing import ScriptedModel, call, js, together
 
+pytestmark = pytest.mark.usefixtures("location")
+
 
 @pytest.fixture
 def paid():

@@ -6,6 +6,8 @@ from wardian import Agent, Context, UsageError, tool
 from wardian.runtime.fork import branch
 from wardian.testing import ScriptedModel, call, js
 
+pytestmark = pytest.mark.usefixtures("location")
+
 IMPORTS = 'import * as fs from "host:fs-write"; import { readFile } from "host:fs-read";'
 
 

@@ -12,6 +12,8 @@ from wardian.gate.context import Output
 from wardian.runtime.trace import events_of
 from wardian.testing import ScriptedModel, call, js
 
+pytestmark = pytest.mark.usefixtures("location")
+
 QUICK = Retry(backoff=0.001, circuit_wait=0.01)
 
 

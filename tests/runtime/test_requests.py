@@ -11,6 +11,8 @@ from wardian import Agent
 from wardian.core.failures import UsageError
 from wardian.testing import ScriptedModel, call, js
 
+pytestmark = pytest.mark.usefixtures("location")
+
 READ = """import { readFile, listDir } from "host:fs-read";
 export default ({ paths }) => [...paths.map((path) => readFile(path)), listDir(".")].map((r) => r.content ?? r.error)"""
 

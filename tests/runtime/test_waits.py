@@ -9,6 +9,8 @@ import pytest
 from wardian import Agent, Context, UsageError, tool
 from wardian.testing import ScriptedModel, call, js, together
 
+pytestmark = pytest.mark.usefixtures("location")
+
 
 def handler(body):
     return f"""import {{ sleep, waitForSignal, signal }} from "ha:runtime";
