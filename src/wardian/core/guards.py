@@ -15,6 +15,7 @@ Test = Callable[[Scope], bool]
 ROOTS = ("input", "variables", "metadata", "call", "task", "output")
 MAX_LENGTH, MAX_DEPTH, MAX_PATTERN = 1024, 32, 128
 _MISSING: Any = object()
+_LISTS = (list, tuple)
 _CONSTANTS = {"true": True, "always": True, "default": True, "false": False, "never": False}
 _LITERALS = {"true": True, "false": False, "null": None}
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -142,12 +143,7 @@ class _Parser:
 
         def get(value: Any) -> Any:
             for key in keys:
-                try:
-                    value = value[key]
-                except KeyError:
-                    return _MISSING
-                except TypeError:
-                    value = _property(value, key)
+                value = value.get(key, _MISSING) if isinstance(value, dict) else _property(value, key)
             return value
 
         return get
@@ -231,26 +227,28 @@ def _equals(get: Callable[[Scope], Any], literal: Any) -> Test:
 
 
 def _property(value: Any, key: str) -> Any:
-    if key == "length" and isinstance(value, list | tuple | str):
-        return len(value)
-    return (
-        value[int(key)] if isinstance(value, list | tuple) and key.isdecimal() and int(key) < len(value) else _MISSING
-    )
+    if value is _MISSING:
+        return value
+    if isinstance(value, _LISTS) and key.isdecimal() and int(key) < len(value):
+        return value[int(key)]
+    return len(value) if key == "length" and isinstance(value, (*_LISTS, str)) else _MISSING
 
 
 def _truthy(value: Any) -> bool:
     """As in JavaScript: an empty list or object is true."""
-    return isinstance(value, list | tuple | dict) or (value is not _MISSING and bool(value) and value == value)
+    return value is not _MISSING and ((bool(value) and value == value) or isinstance(value, (*_LISTS, dict)))
 
 
 def _number(value: Any) -> float:
     """As JavaScript's `Number`, but whole numbers stay exact."""
     if isinstance(value, (int, float)):
         return value
+    if value is _MISSING:
+        return math.nan
     if isinstance(value, str):
         if not _DECIMAL.fullmatch(text := value.strip() or "0"):
             return math.nan
         return int(text) if len(text) < 100 and text.lstrip("+-").isdigit() else float(text)
-    if isinstance(value, list | tuple) and len(value) < 2:
+    if isinstance(value, _LISTS) and len(value) < 2:
         return _number(value[0]) if value else 0
     return 0 if value is None else math.nan
