@@ -3,6 +3,7 @@
 Every later release must open the stores of the earlier ones, so a fixture is never built again once it is released.
 """
 
+import asyncio
 import gzip
 import multiprocessing
 import os
@@ -17,6 +18,7 @@ from unittest.mock import patch
 from zlib import crc32
 
 import apsw
+from packs.building import pack, spec, stage
 
 from wardian import Agent, Context, Failure, tool
 from wardian.core.messages import AssistantMessage, Usage
@@ -78,6 +80,11 @@ def slow() -> None:
     slow_tool_may_return.wait()
 
 
+@tool(effect="read")
+async def hang() -> None:
+    await asyncio.sleep(60)
+
+
 @tool(effect="composite")
 async def listen(ctx: Context) -> str:
     return await ctx.wait_for_signal("go")
@@ -101,6 +108,11 @@ SCRIPTS = {
         use("delete_handler", name="one"),
         use("configure_sandbox", cpuTimeout=1000),
         call("manage_plugin", action="disable", name="fs-write"),
+    ],
+    "cached": [js("export default () => { let n = 0; for (let i = 0; i < 1e8; i++) n += i % 7; return n }")],
+    "kept": [
+        use("memory_add", content="Moss likes rain."),
+        call("write_output", path="beds/fern.txt", content="shade"),
     ],
     "killed": [js(PAYS)],
     "approval": [call("pay", amount=500)],
@@ -140,6 +152,21 @@ def be_killed():
 def cut_off(edit, *_):
     Path(edit.path).write_text("another writer's")
     raise Failure("the disk failed", effect="unknown")
+
+
+def make_the_rest():
+    """A workflow, a cache's hits, a memory, a workspace and its artifacts."""
+    retried = stage("Plan", timeoutPolicy={"timeoutMs": 1000, "onTimeout": "retry"})
+    reviewed = stage("Pay", humanReviewPolicy={"required": True})
+    given = pack(retried, reviewed, tools=[spec("pay", "write"), spec("hang")])
+    model = ScriptedModel(call("hang"), '{"amount": 7}', call("pay", amount=7), "done")
+    Agent(model, tools=[pay, hang], pack=given, name="workflow", journal_days=1e6).run({}, session_id="workflow")
+    for _ in range(2):
+        agent("cached", workcache="sqlite").run("Compute.")
+    kept = agent("kept", workspace="garden", artifact_days=1e6, memory="user")
+    kept.memory.add("Ferns like shade.")
+    kept.run("Where do ferns like to be?", session_id="kept")
+    kept.workspace().snapshot("planted")
 
 
 def make_runs(base):
@@ -193,6 +220,7 @@ def anonymous_copy(path, folder):
         source.execute("VACUUM INTO 'copy.db'")
     with closing(apsw.Connection("copy.db")) as db:
         db.create_scalar_function("hide", lambda body: body.replace(real, made_up))
+        db.create_scalar_function("hide_text", lambda text: text.replace(real.decode(), made_up.decode()))
         db.create_scalar_function("crc32", crc32)
         db.create_scalar_function("sha256", lambda data: sha256(data).hexdigest())
         db.execute("""
@@ -206,6 +234,8 @@ def anonymous_copy(path, folder):
             UPDATE checkpoints SET body = hide(body), crc = crc32(hide(body), seq);
             UPDATE runs SET result = hide(result);
             UPDATE mail SET body = hide(body);
+            UPDATE artifacts SET path = hide_text(path);
+            UPDATE artifact_inputs SET name = hide_text(name);
             VACUUM;
             PRAGMA journal_mode = WAL;
         """).fetchall()
@@ -223,6 +253,7 @@ def main():
         os.chdir(folder)
         os.environ.update(WARDIAN_HOME=str(folder / "home"), TZ="UTC")
         make_runs(folder / "base")
+        make_the_rest()
         background.wait(move_in(folder / "home" / "wardian.db"))
         target.write_bytes(gzip.compress(anonymous_copy(folder / "home" / "wardian.db", folder), mtime=0))
 

@@ -9,12 +9,14 @@ import pytest
 from store import make_fixture
 from store.make_fixture import FIXTURES, UNFINISHED, agent
 
+from wardian import Agent
 from wardian.core.events import Event
 from wardian.core.journal import Entry, FileChange
 from wardian.core.options import Effect
 from wardian.store.schema import FORMAT
 from wardian.store.store import END, Store
 from wardian.store.upkeep import verify
+from wardian.testing import ScriptedModel
 
 TOO_COSTLY = set()
 """Tags of events that the script cannot cheaply bring about."""
@@ -59,6 +61,17 @@ async def test_it_opens_verifies_lists_and_replays(number, tmp_path, cli):
     replays = [agent("", store=path).replay(run.id) for run in runs if run.kind != "undo"]
     assert [replay for replay in replays if replay.difference] == []
     assert sum(replay.calls for replay in replays) > 50
+
+
+@every_format
+def test_its_memories_files_and_workflow_are_whole(number, path):
+    with unpack(number, path):
+        kept = agent("kept", workspace="garden")
+        assert [hit.record.content for hit in kept.memory.search("moss")] == ["Moss likes rain."]
+        assert kept.workspace().read("beds/fern.txt") == b"shade"
+        assert [kept.artifacts.read(each.id) for each in kept.artifacts.list(session="kept")] == [b"shade"]
+        carrier = Agent(ScriptedModel(*["done"] * 3), tools=[make_fixture.pay, make_fixture.hang], name="workflow")
+        assert carrier.approve(carrier.resume("workflow").run_id).output == "done"
 
 
 @every_format
