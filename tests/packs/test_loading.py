@@ -243,6 +243,25 @@ def test_check_also_finds_what_no_run_can_reach(old, new, words):
         wardian_pack("check", name)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("version: 1.0}]", "revision: abc}]", "search declares no revision"),
+        ("goal: Stop.", "goal: Stop., timeoutMs: 5", "Done is terminal"),
+        ("tools:", "deploymentProfile: {id: d, version: 1, mode: local, configRefs: [a]}\ntools:", ":24: deploymentP"),
+        ("tools:", "evaluationProfiles: [{id: e, version: 1, type: human}]\ntools:", "Nobody is ever asked for e"),
+        (
+            "tools:",
+            "mcpProfiles: [{id: m, version: 1, servers: [{id: s, mode: remote, command: x}]}]\ntools:",
+            "endpoint",
+        ),
+    ],
+)
+def test_check_refuses_a_value_that_would_have_no_effect(old, new, words):
+    with pytest.raises(UsageError, match=words):
+        wardian_pack("check", saved(PACK.replace(old, new)))
+
+
 def test_check_lists_what_comes_from_outside():
     text = PACK.replace(STATE, STATE + "        requiredSkills: [terse]\n") + "defaultPromptRefs: [{id: tone}]\n"
     [report] = json.loads(wardian_pack("check", saved(text), "--json"))

@@ -143,6 +143,27 @@ def test_a_regression_evaluation_asks_for_a_case_through_its_states(record):
     assert "No passing case goes through Failed." in failure(workflows=given["workflows"])
 
 
+def test_a_budget_that_is_added_later_prices_the_recorded_replies(record):
+    record()
+    FIXTURE.write_text(FIXTURE.read_text().replace('"scripted"', '"openai:gpt-4o"'))
+    assert "/usd" in failure(
+        evaluationProfiles=[item("free", type="cost", rubric={"properties": {"usd": {"const": 0}}})]
+    )
+
+
+@pytest.mark.parametrize(
+    ("given", "path"), [({"ok": True, "receipt": 1}, "Done"), ({"ok": False, "why": "x"}, "Declined")]
+)
+def test_each_way_to_complete_has_its_own_contract(start, given, path):
+    two = pack(edges=[("Work", "Done", "ok"), ("Work", "Declined")], done={"outputContract": {"required": ["receipt"]}})
+    two["workflows"][0]["states"].append(stage("Declined", outputContract={"required": ["why"]}))
+    two["workflows"][0]["terminalStates"].append("Declined")
+    _, run = start([answer(ok=given["ok"]), answer(**given)], two)
+    assert (run.output, run.steps) == (given, 2)
+    wardian_pack("record", FILE, run.run_id, "good")
+    assert json.loads(FIXTURE.read_text())["expected"]["state_path"] == ["Work", path]
+
+
 READ = 'import { readFile } from "host:fs-read"; export default (event) => readFile(event.path).content'
 
 

@@ -63,7 +63,7 @@ def check(file: str, overlays: tuple[str, ...], name: str | None) -> None:
         loaded.refuse([*waste(found), *refusals(found)])
         for choice in (
             *(Choice(task=each.id) for each in found.task_schemas),
-            *(Choice(workflow=each.id) for each in found.workflows[1:]),
+            *(Choice(workflow=each.id) for each in found.workflows),
             *(Choice(session_profile=each.id) for each in found.session_profiles[1:]),
         ):
             compiled(found, choice, lambda *_: Guide(""))

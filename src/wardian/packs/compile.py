@@ -129,12 +129,10 @@ class _Compiler:
             *self.rule_checks(whole, ["precondition"]),
             *(check for check in self.rule_checks(whole, ["constraint"]) if not variables_in(check.guard)),
         ]
-        finals = [state for state in self.workflow.states if stages[state.id].ending == "completed"]
         refs = self.of_rules((*whole, "output"), lambda rule: rule.evaluation_refs)
-        evaluated, assessment = self.evaluations([*refs, *(name for state in finals for name in state.evaluation_refs)])
+        evaluated, assessment = self.evaluations(refs)
         output = [
             p.Check("The output contract", "output", self.contract),
-            *(p.Check(f"The output contract of {s.id}", "output", text_of(s.output_contract)) for s in finals),
             *self.rule_checks(whole, ["constraint", "postcondition"]),
             *self.rule_checks(["output"], ["constraint", "precondition", "postcondition"]),
             *evaluated,
@@ -176,7 +174,11 @@ class _Compiler:
         entry = [p.Check("Its input contract", "given", text_of(state.input_contract))] * bool(state.input_contract)
         review = parts.review_of(state.human_review_policy, f"Go on to {state.id}? {state.goal}")
         if state.id in workflow.terminal_states:
-            return p.Stage(state.goal, ending(state.id), before=tuple(entry), review=review)
+            evaluated, assessment = self.evaluations(state.evaluation_refs)
+            own = [p.Check(f"The output contract of {state.id}", "output", text_of(state.output_contract))]
+            checks = (*own * bool(state.output_contract), *evaluated)
+            end = p.Stage(state.goal, ending(state.id), before=tuple(entry), after=checks)
+            return replace(end, review=review, assessment=assessment)
 
         toolsets = _named(pack.tool_profiles, state.tool_profile_refs) or [*filter(None, [self.toolset])]
         offered: list[f.Ref | str] = [
