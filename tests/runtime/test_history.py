@@ -194,3 +194,12 @@ def test_an_export_asks_for_the_domains_of_all_its_steps():
     step = js("export default () => 1")
     agent = Agent(ScriptedModel(enable("a.example"), step, enable("b.example"), step, "ok"), auto_approve=True)
     assert '"allowedDomains": ["a.example", "b.example"]' in agent.export(agent.run("go").run_id)
+
+
+def test_an_exported_script_asks_for_the_limits_that_its_run_raised():
+    hungry = js("export default () => new Uint8Array(100 << 20).fill(1).length >> 20")
+    model = ScriptedModel(call("use_tool", name="configure_sandbox", arguments={"heap": 300}), hungry, "ok")
+    agent = Agent(model, heap_size=32, auto_approve=True)
+    script = agent.export(agent.run("go").run_id)
+    assert Agent(heap_size=32).execute(script).status == "waiting"
+    assert agent.execute(script).output == 100

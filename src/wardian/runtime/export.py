@@ -15,6 +15,7 @@ from wardian.runtime.runs import Runs
 from wardian.runtime.script import enable_line
 from wardian.sandbox.link import inline
 from wardian.tools.catalog import SCRIPTABLE
+from wardian.tools.limits import arguments_for
 
 
 def _literal(value: Any) -> str:
@@ -32,6 +33,7 @@ class _Script:
         self.functions: dict[str, str] = {}
         self.lines: list[str] = []
         self.grants: dict[str, str] = {}
+        self.limits: dict[str, int] = {}
         self.fetch: dict[str, Any] = {}
 
     def module(self, specifier: str) -> str:
@@ -48,6 +50,10 @@ class _Script:
             if name == "write_output":
                 self.lines.append("// The model wrote this text itself, so it does not follow new data.")
             self.lines.append(f"result = {self.module('host:tools')}.{name}({_literal(arguments)});")
+        for key, value in state.holdings.limits.items():
+            self.limits[key] = max(value, self.limits.get(key, 0))
+        if self.limits:
+            self.grants["limits"] = enable_line("limits", arguments_for(self.limits))
         for plugin, grant in state.holdings.plugins.items():
             if plugin == "fetch":  # One grant has to serve every step.
                 domains = sorted({*self.fetch.get("allowedDomains", ()), *grant["allowedDomains"]})

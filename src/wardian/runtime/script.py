@@ -1,4 +1,7 @@
-"""A script for `wardian exec`: a handler, led by lines such as `// @enable fetch {"allowedDomains": ["a.org"]}`."""
+"""A script for `wardian exec`: a handler, led by lines such as `// @enable fetch {"allowedDomains": ["a.org"]}`.
+
+`// @enable limits {"heap": 1024}` asks for the arguments of `configure_sandbox`.
+"""
 
 import json
 import re
@@ -25,7 +28,9 @@ def calls_of(code: str, event: Any) -> tuple[ToolCall, ...]:
             config = json.loads(text.strip() or "{}")
         except (ValueError, RecursionError) as error:
             raise UsageError(f"The config after `// @enable {name}` is not JSON: {error}.") from error
-        if name.startswith("mcp-"):
+        if name == "limits":
+            calls.append(("configure_sandbox", config))
+        elif name.startswith("mcp-"):
             calls.append(("manage_mcp", {"action": "connect", "name": name.removeprefix("mcp-")}))
         else:
             calls.append(("manage_plugin", {"action": "enable", "name": name, "config": config}))

@@ -64,15 +64,22 @@ async def configure_sandbox(
     scratch: Annotated[int, Meta(ge=3, le=MOST_MB)] | None = None,
     cpu_timeout: Time | None = None,
     wall_timeout: Time | None = None,
+    host_timeout: Time | None = None,
     input_buffer: Buffer | None = None,
     output_buffer: Buffer | None = None,
 ) -> dict[str, Any]:
     """Change limits, in MB, ms and KB."""
     if cpu_timeout and not wall_timeout:  # More CPU time is no use without the wall time to spend it in.
         wall_timeout = max(ctx.state.limits.wall_ms, min(cpu_timeout * 3 // 2, MOST_MS))
-    values = (heap, scratch, cpu_timeout, wall_timeout, None, input_buffer, output_buffer)
+    values = (heap, scratch, cpu_timeout, wall_timeout, host_timeout, input_buffer, output_buffer)
     wanted = {key: value for key, value in zip(_NAMES, values, strict=True) if value}
     return {"message": "These limits hold for the rest of the session."} | await _change(ctx, wanted)
+
+
+def arguments_for(limits: dict[str, int]) -> dict[str, int]:
+    """Those with which `configure_sandbox` would set these limits."""
+    names = dict(zip(_NAMES, configure_sandbox.parameters, strict=True))
+    return {names[key]: value for key, value in limits.items()}
 
 
 @builtin("composite", success_key=True)
