@@ -30,7 +30,8 @@ def preview(data: bytes, name: str) -> Preview:
         return _pages(data)
     if kind in WORKBOOKS:
         book = Workbook(data, kind)
-        return {"sheets": [_sheet(each, book.rows(each, fill_merged=False)) for each in book.names]}
+        notes = [f"Formulas in {each} have no saved values." for each in book.names if book.uncalculated(each)]
+        return {"sheets": [_sheet(each, book.rows(each, fill_merged=False)) for each in book.names], "notes": notes}
     if kind in ("docx", "pptx"):
         found = msgspec.json.decode(read.read(data, name))
         notes = ["This is its text and figures. Download it to see its design.", *found.get("warnings", ())]
@@ -66,8 +67,11 @@ def _pages(data: bytes) -> Preview:
     require("pypdfium2", "PIL")
     import pypdfium2  # type: ignore[import-untyped]
 
-    images = []
-    with pypdfium2.PdfDocument(data) as document:
+    try:
+        document, images = pypdfium2.PdfDocument(data), []
+    except pypdfium2.PdfiumError as error:
+        raise Failure("It is damaged, or needs a password.") from error
+    with document:
         document.init_forms()
         for number in range(min(len(document), PAGES)):
             page = document[number]

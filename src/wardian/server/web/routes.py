@@ -88,7 +88,7 @@ async def get_run(run: RunId, caller: Who) -> Response:
 async def get_turns(session: SessionId, caller: Who, before: Annotated[Id | None, Query()] = None) -> Response:
     """The latest runs, or those `before` one, oldest first."""
     last = await caller.run(before) if before else None
-    after = last and (last.started, last.n)
+    after = (last.started, last.n) if last else None
     found = await caller.store.runs("session = ?", await caller.session(session), limit=TURNS + 1, after=after)
     views = [await _whole(caller, Timeline(caller.store, info)) for info in reversed(found[:TURNS])]
     return ok({"views": views, "more": len(found) > TURNS})

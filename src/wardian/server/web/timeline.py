@@ -55,7 +55,8 @@ def _asked(event: ev.RunStarted) -> Item:
 
 def _effect(entry: Entry) -> Item:
     took = entry.at - entry.began_at if entry.done else None
-    return {"call": entry.shown, "effect": entry.effect, "ms": took, "error": entry.error, "by": entry.approved_by}
+    shown = {"call": entry.shown, "tool": entry.tool, "path": entry.changes[-1].path if entry.changes else None}
+    return shown | {"effect": entry.effect, "ms": took, "error": entry.error, "by": entry.approved_by}
 
 
 def _remark(event: ev.Event) -> str | None:
@@ -64,7 +65,7 @@ def _remark(event: ev.Event) -> str | None:
             return "Resumed after an interruption"
         case ev.RunPaused():
             return "Paused" if event.paused else "Resumed"
-        case ev.RecoveryChosen():
+        case ev.RecoveryChosen() if event.strategy not in ("fail", "quarantine", "human_review"):
             return f"{event.source}: {event.message} ({event.strategy.replace('_', ' ')})"
         case ev.AnswerRejected():
             return f"The answer was rejected: {event.reason}"
@@ -93,9 +94,9 @@ class Timeline:
         self._changed: dict[int, Item] = {}
 
     async def take(self, stored: ev.Stored) -> None:
-        item = await self._draw(stored.event, stored.at)
+        await self._draw(stored.event, stored.at)
         if self.state and (phases := apply(self.state, stored.event, stored.at)):
-            self._set(item := item or self.items[-1], phases=[*item["phases"], *phases])
+            self._set(self.items[-1], phases=[*self.items[-1]["phases"], *phases])
         self._at = stored.at
 
     async def changes(self) -> list[Item]:
@@ -115,33 +116,33 @@ class Timeline:
         self.items.append({"n": len(self.items)})
         return self._set(self.items[-1], type=kind, at=at, phases=[], **fields)
 
-    async def _draw(self, event: ev.Event, at: int) -> Item | None:
+    async def _draw(self, event: ev.Event, at: int) -> None:
         match event:
             case ev.RunStarted():
                 self._requests |= {call.id: call for call in event.calls}
-                return self._add("start", at, **_asked(event))
+                self._add("start", at, **_asked(event))
             case ev.ModelReplied(message=message):
                 self._requests |= {call.id: call for call in message.calls}
                 reasoning = "\n\n".join(part.text for part in message.reasoning).strip()
                 words = {"text": await said(message.text), "reasoning": reasoning}
-                return self._add("model", self._at, ms=at - self._at, model=message.model, usage=event.usage, **words)
+                self._add("model", self._at, ms=at - self._at, model=message.model, usage=event.usage, **words)
             case ev.CallStarted() | ev.CallFinished():
-                return await self._call(event, at)
+                await self._call(event, at)
             case ev.WaitOpened(wait=wait):
-                self._wait = self._add("wait", at, kind=wait.kind, message=wait.message)
-                return self._wait
+                self._wait = self._add("wait", at, kind=wait.kind, message=wait.message, sessionId=self.info.session)
             case ev.WaitResolved() if self._wait:
-                return self._set(self._wait, ms=at - self._wait["at"], decision=event.decision, text=event.text)
+                self._set(self._wait, ms=at - self._wait["at"], decision=event.decision, text=event.text)
             case ev.StageEntered():
-                return self._add("stage", at, stage=event.stage, attempt=event.attempt)
+                self._add("stage", at, stage=event.stage, attempt=event.attempt)
             case ev.RunFinished():
                 self.ended = True
                 if self._wait and "ms" not in self._wait:
                     self._set(self._wait, ms=at - self._wait["at"])
-                return self._add("end", at, status=event.status)
-        return self._add("note", at, text=text) if (text := _remark(event)) else None
+                self._add("end", at, status=event.status)
+            case _ if text := _remark(event):
+                self._add("note", at, text=text)
 
-    async def _call(self, event: ev.CallStarted | ev.CallFinished, at: int) -> Item:
+    async def _call(self, event: ev.CallStarted | ev.CallFinished, at: int) -> None:
         if event.call not in self._open:
             request = self._requests[event.call]
             self._open[event.call] = self._add("call", at, tool=request.name, arguments=request.arguments)
@@ -149,7 +150,6 @@ class Timeline:
         if isinstance(event, ev.CallFinished):
             await self._read_effects(event.call)
             self._set(self._open.pop(event.call), ms=at - item["at"], result=event.text, failed=event.failed)
-        return item
 
     async def _read_effects(self, call: int) -> None:
         entries = [e for e in await self.store.journal(self.info.session, call, call) if e.tool != "begin"]

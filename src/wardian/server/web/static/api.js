@@ -64,12 +64,19 @@ export async function request(method, path, body, signal) {
   }
   if (response.ok) return response;
   const wait = Number(response.headers.get("Retry-After"));
-  if (response.status === 429 && wait > 0 && wait <= 3) return pause(wait * 1000).then(() => request(method, path, body, signal));
+  if (response.status === 429 && wait > 0 && wait <= 3)
+    return pause(wait * 1000).then(() => request(method, path, body, signal));
   if (response.status === 401 && held) forget();
   throw await refusal(response);
 }
 
-export const call = async (...given) => (await (await request(...given)).json()).data;
+/** A whole number that JavaScript would round, such as a long id, keeps its digits for `JSON.stringify`. */
+export const parse = (text) =>
+  JSON.parse(text, (_, value, { source } = {}) =>
+    source && Math.abs(value) >= 2 ** 53 && typeof value === "number" ? JSON.rawJSON(source) : value,
+  );
+
+export const call = async (...given) => parse(await (await request(...given)).text()).data;
 export const get = (path, signal) => call("GET", path, undefined, signal);
 export const post = (path, body = {}) => call("POST", path, body);
 
@@ -90,10 +97,10 @@ export const newId = (prefix) =>
 export async function* messages(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   try {
-    for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
+    for (let rest = "", chunk; !(chunk = await reader.read()).done;) {
       const lines = (rest + chunk.value).split("\n");
       rest = lines.pop();
-      for (const line of lines) if (line.startsWith("data:")) yield JSON.parse(line.slice(5));
+      for (const line of lines) if (line.startsWith("data:")) yield parse(line.slice(5));
     }
   } finally {
     reader.cancel().catch(() => {});
@@ -115,8 +122,9 @@ function note(stream, failing) {
 export async function follow(path, signal, take, connected = () => {}) {
   const stream = {};
   try {
-    for (let failures = 0; !signal.aborted; ) {
+    for (let failures = 0; !signal.aborted;) {
       const turn = new AbortController();
+      let taking = false;
       const changed = new Promise((resolve) => {
         document.addEventListener("visibilitychange", () => resolve(turn.abort()), { signal: turn.signal });
       });
@@ -127,12 +135,15 @@ export async function follow(path, signal, take, connected = () => {}) {
         connected();
         for await (const message of messages(response)) {
           failures = 0;
+          taking = true;
           if (take(message)) return;
+          taking = false;
         }
       } catch (error) {
         if ([401, 403, 404].includes(error.status)) throw error;
         if (turn.signal.aborted || signal.aborted) continue;
         note(stream, true);
+        if (taking) reportError(error);
       } finally {
         turn.abort();
       }

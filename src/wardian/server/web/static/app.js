@@ -1,7 +1,7 @@
 /** The frame around every view, and which view an address shows. */
 
 import { credential, follow, forget, get, news, offline, post, url, useKey } from "./api.js";
-import { chatView } from "./chat.js";
+import { chatView, newChatView } from "./chat.js";
 import { fill, h, icon, sync } from "./dom.js";
 import { filesView, fileView } from "./files.js";
 import { button, complain, empty, finished, iconButton, onRuns, titleOf, toasts, tone } from "./parts.js";
@@ -10,8 +10,8 @@ import { brand, signIn } from "./sign-in.js";
 
 /** By the first part of the address: the view without an id, and with one. */
 const VIEWS = new Map([
-  ["", [chatView]],
-  ["chat", [chatView, chatView]],
+  ["", [newChatView]],
+  ["chat", [newChatView, chatView]],
   ["inbox", [inboxView]],
   ["runs", [runsView, runView]],
   ["files", [filesView, fileView]],
@@ -30,7 +30,12 @@ function switchTheme() {
 
 function trouble(error, retry) {
   if (error.status !== 404) return empty("alert", "That did not load", error.message, button("", retry, "Try again"));
-  return empty("alert", "Not found", "It may have been deleted, or the address is wrong.", h("a.button", { href: "#/" }, "New conversation"));
+  return empty(
+    "alert",
+    "Not found",
+    "It may have been deleted, or the address is wrong.",
+    h("a.button", { href: "#/" }, "New conversation"),
+  );
 }
 
 async function signOut() {
@@ -49,7 +54,12 @@ function frame(signal, user, agent) {
   const more = button(".quiet", () => refresh(++pages), "Show more");
   const side = h(
     "nav.side",
-    { id: "side", popover: true, "aria-label": "Main", onclick: ({ target }) => target.closest("a") && side.hidePopover() },
+    {
+      id: "side",
+      popover: true,
+      "aria-label": "Main",
+      onclick: ({ target }) => target.closest("a") && side.hidePopover(),
+    },
     brand(),
     link("#/", "plus", "New conversation"),
     link("#/inbox", "inbox", "Inbox", badges[0]),
@@ -58,17 +68,30 @@ function frame(signal, user, agent) {
     agent.graph && link("#/workflow", "flow", "Workflow"),
     h("h2.soft", {}, "Conversations"),
     h("div.grow", {}, conversations, none, Object.assign(more, { hidden: true })),
-    h("footer.row", {}, h("span.grow.clip.soft", {}, user.displayName || user.username), iconButton("theme", "Switch between light and dark", switchTheme), iconButton("leave", "Sign out", signOut)),
+    h(
+      "footer.row",
+      {},
+      h("span.grow.clip.soft", {}, user.displayName || user.username),
+      iconButton("theme", "Switch between light and dark", switchTheme),
+      iconButton("leave", "Sign out", signOut),
+    ),
   );
   const menu = h("button.quiet.square", { popovertarget: "side", "aria-label": "Menu" }, icon("menu"));
-  const bar = h("header.bar.row", {}, menu, h("div.grow", {}, brand()), h("a.button.quiet", { href: "#/inbox", "aria-label": "Inbox" }, icon("inbox"), badges[1]));
-  const lost = h("div.notice.lost", { role: "status", hidden: true }, h("span.spinner"), "The connection is lost. Reconnecting…");
+  const bar = h(
+    "header.bar.row",
+    {},
+    menu,
+    h("div.grow", {}, brand()),
+    h("a.button.quiet", { href: "#/inbox", "aria-label": "Inbox" }, icon("inbox"), badges[1]),
+  );
+  const lost = h("div.notice.lost", { role: "status", hidden: true }, h("span.spinner"), "Reconnecting…");
   const skip = h("button.skip", { onclick: () => main.focus() }, "Skip to content");
   fill(document.body, skip, h("div.frame", {}, bar, side, main), lost, toasts);
 
   function label() {
     const here = location.hash.replace(/^(#\/(?!chat)\w+).*/, "$1") || "#/";
-    for (const each of side.querySelectorAll("a")) each.ariaCurrent = each.getAttribute("href") === here ? "page" : null;
+    for (const each of side.querySelectorAll("a"))
+      each.ariaCurrent = each.getAttribute("href") === here ? "page" : null;
     const [waiting, title] = [badges[0].textContent, main.querySelector("h1")?.textContent];
     document.title = `${waiting && `(${waiting}) `}${title ? `${title} · ` : ""}Wardian`;
   }
@@ -79,9 +102,16 @@ function frame(signal, user, agent) {
       ...Array.from({ length: pages }, (_, at) => get(`memory/permanent?pageSize=40&page=${at + 1}`, signal)),
     ]);
     const found = [...new Map(lists.flatMap((list) => list.items).map((each) => [each.id, each])).values()];
-    for (const badge of badges) badge.textContent = waiting.length > MOST_COUNTED ? `${MOST_COUNTED}+` : waiting.length || "";
+    for (const badge of badges)
+      badge.textContent = waiting.length > MOST_COUNTED ? `${MOST_COUNTED}+` : waiting.length || "";
     const dot = (run) => !finished(run) && h(`span.dot.${tone(run)}`, { role: "img", "aria-label": tone(run) });
-    const row = (each) => h("a.row", { href: url`#/chat/${each.id}`, title: titleOf(each) }, h("span.grow.clip", { dir: "auto" }, titleOf(each)), dot(each));
+    const row = (each) =>
+      h(
+        "a.row",
+        { href: url`#/chat/${each.id}`, title: titleOf(each) },
+        h("span.grow.clip", { dir: "auto" }, titleOf(each)),
+        dot(each),
+      );
     sync(conversations, found, row, (each) => each.id);
     [none.hidden, more.hidden] = [found.length > 0, !lists.at(-1).hasMore];
     label();
@@ -97,13 +127,15 @@ function frame(signal, user, agent) {
     let page;
     try {
       const view = VIEWS.get(name)?.[id ? 1 : 0];
-      page = view ? await view(visit, id ? decodeURIComponent(id) : undefined, new URLSearchParams(query)) : trouble({ status: 404 });
+      page = view
+        ? await view(visit, id ? decodeURIComponent(id) : undefined, new URLSearchParams(query))
+        : trouble({ status: 404 });
     } catch (error) {
       page = trouble(error, navigate);
       if (error.status === 0) news.addEventListener("run", navigate, { signal: visit });
     }
     if (visit.aborted) return;
-    fill(main, page).scrollTop = page.dataset.fromEnd == null ? 0 : main.scrollHeight;
+    fill(main, page).scrollTop = name === "chat" ? main.scrollHeight : 0;
     (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
     label();
   }

@@ -1,10 +1,11 @@
 /** A conversation. */
 
-import { call, get, messages, newId, news, request as fetched, url } from "./api.js";
+import { call, get, newId, news, url } from "./api.js";
+import { composer } from "./composer.js";
 import { h, icon, slot, sync } from "./dom.js";
 import { fileCards } from "./files.js";
 import { changes, control, outcome, undoButton, watch, worked } from "./live.js";
-import { acting, button, complain, confirmed, finished, fold, iconButton, titleOf, tone } from "./parts.js";
+import { button, complain, confirmed, finished, fold, iconButton, titleOf, tone } from "./parts.js";
 import { request } from "./request.js";
 import { count, duration, prose } from "./text.js";
 import { attachments, body, describe } from "./timeline.js";
@@ -26,13 +27,21 @@ function passages({ run, items }) {
 function passage({ text, work }) {
   if (text) return prose(text);
   const titles = work.map((item) => (item.type === "model" ? "Reasoning" : describe(item).title));
-  const named = [...Map.groupBy(titles, String)].map(([title, { length }]) => (length > 1 ? `${title} ×${length}` : title));
+  const failures = work.filter((item) => item.failed).length;
+  const named = [...Map.groupBy(titles, String)].map(([title, { length }]) =>
+    length > 1 ? `${title} ×${length}` : title,
+  );
   const step = (item, at) => {
     if (item.type === "model") return h("div.quoted", {}, item.reasoning);
     const { picture, aside } = describe(item);
-    return h("div.stack.part", {}, h("div.row", {}, icon(picture), h("strong", {}, titles[at]), h("span.soft", {}, aside)), body(item));
+    return h(
+      "div.stack.part",
+      {},
+      work.length > 1 && h("div.row", {}, icon(picture), h("strong", {}, titles[at]), h("span.soft", {}, aside)),
+      body(item),
+    );
   };
-  return fold(".work", h("span.clip", {}, named.join(" · ")), work.map(step));
+  return fold(".work", h("span.clip", {}, named.join(" · "), failures > 0 && ` (${failures} failed)`), work.map(step));
 }
 
 function footer({ run, items, changed }, undone) {
@@ -41,7 +50,8 @@ function footer({ run, items, changed }, undone) {
     "div.after.soft.row",
     {},
     h("a", { href: url`#/runs/${run.id}` }, "Timeline"),
-    h("span", {}, "· ", used, duration(worked(items))),
+    "·",
+    h("span", {}, used, duration(worked(items))),
     changed && undoButton(".quiet", run, changed, undone),
   );
 }
@@ -64,100 +74,45 @@ function turn(first, signal, redrawn, undone) {
       working.hidden = tone(run) !== "running";
     }),
   );
-  const asked = first.run.kind !== "undo" && h("div.request-text", {}, h("div.asked", { dir: "auto" }, start.prompt), attachments(start));
+  const asked =
+    first.run.kind !== "undo" &&
+    h("div.request-text", {}, h("div.asked", { dir: "auto" }, start.prompt), attachments(start));
   return h("article.stack", {}, asked, said, draft, pending, ending, files, working, after);
 }
 
-/** What was typed and not sent outlasts a visit to another view. */
-const unsent = new Map();
-
-function composer(key, placeholder, send, stop) {
-  const held = unsent.get(key) ?? unsent.set(key, { text: "", files: [] }).get(key);
-  const text = h("textarea", { "aria-label": "Message", placeholder, rows: 1, dir: "auto", autofocus: matchMedia("(pointer: fine)").matches }, held.text);
-  const chips = h("div.row.wrap.slot");
-  const picker = h("input", { type: "file", multiple: true, hidden: true, onchange: () => attach(picker.files) });
-  const go = h("button.primary.square", { "aria-label": "Send", title: "Send" }, icon("send"));
-  const halt = iconButton("stop", "Stop", stop);
-  halt.className = "primary square";
-
-  function show(files) {
-    held.files = files;
-    const remove = (file) => iconButton("close", `Remove ${file.name}`, () => (show(files.filter((other) => other !== file)), text.focus()));
-    chips.replaceChildren(...files.map((file) => h("span.chip", {}, icon("clip"), h("span.clip", {}, file.name), remove(file))));
-  }
-  function attach(chosen) {
-    show([...new Map([...held.files, ...chosen].map((file) => [file.name, file])).values()]);
-    picker.value = "";
-    text.focus();
-  }
-  const onsubmit = acting(async () => {
-    if (go.hidden || !text.value.trim()) return;
-    text.readOnly = true;
-    await send(text.value, held.files, () => ((text.value = held.text = ""), show([]))).finally(() => (text.readOnly = false));
-  });
-  const onkeydown = (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing || matchMedia("(pointer: coarse)").matches) return;
-    event.preventDefault();
-    form.requestSubmit();
-  };
-  const taking = (field) => (event) => {
-    if (!event[field].files.length || event[field].types.includes("text/plain")) return;
-    event.preventDefault();
-    attach(event[field].files);
-  };
-  const buttons = h("div.row", {}, iconButton("clip", "Attach files", () => picker.click()), h("span.grow"), halt, go);
-  const form = h("form.composer.card.stack", { onsubmit, onpaste: taking("clipboardData") }, chips, text, picker, buttons);
-  text.addEventListener("keydown", onkeydown);
-  text.addEventListener("input", () => (held.text = text.value));
-  show(held.files);
-  const busy = (now) => {
-    if (document.activeElement === (now ? go : halt)) text.focus();
-    [go.hidden, halt.hidden] = [now, !now];
-  };
-  busy(false);
-  return { form, busy, ondrop: taking("dataTransfer") };
+export async function newChatView(signal) {
+  const [session, { graph }] = [newId("ses"), await get("web/agent", signal)];
+  const [about, placeholder] = graph
+    ? [`Each request runs the workflow of ${graph.pack}.`, "The task's input, as JSON"]
+    : [
+        "Code runs in a sandbox. You see each effect, and can undo changes to files.",
+        "Ask for an analysis or a document…",
+      ];
+  const sent = () => signal.aborted || (location.hash = url`#/chat/${session}`);
+  const { dock, dropping } = composer(session, placeholder, { sent });
+  const welcome = h("div.welcome.grow.stack", {}, h("h1", {}, "What shall we work on?"), h("p", {}, about));
+  return h("div.chat.new", dropping, welcome, dock);
 }
 
-async function firstOf(...asked) {
-  for await (const event of messages(await fetched(...asked))) {
-    if (event.type === "error") throw new Error(event.error);
-    return event;
-  }
-  throw new Error("The connection closed before the run began. Look under Runs before you send it again.");
-}
-
-/** Resolves once the run has begun. It goes on without these connections. */
-async function start(sessionId, message, files) {
-  const attachments = [];
-  for (const file of files) attachments.push((await call("PUT", url`runtime/sessions/${sessionId}/files/${file.name}`, file)).path);
-  const { runId } = await firstOf("POST", "chat/stream", { message, sessionId, attachments });
-  await firstOf("GET", url`runtime/runs/${runId}/stream`);
+async function remove(id) {
+  const warning = "Its runs and uploads go too, and nothing can be undone after. Files in your own folders stay.";
+  if (!(await confirmed("Delete this conversation?", "Delete", h("p", {}, warning)))) return;
+  await call("DELETE", url`chat/${id}`);
+  addEventListener("hashchange", () => news.dispatchEvent(new CustomEvent("run")), { once: true });
+  location.hash = "#/";
 }
 
 export async function chatView(signal, id) {
-  const session = id ?? newId("ses");
   const turns = h("div.stack.turns");
-  const views = new Map();
   const announcer = h("div.unseen", { role: "status" });
-  const unfinished = () => [...views.values()].find((view) => !finished(view.run))?.run;
-  const { graph } = id ? {} : await get("web/agent", signal);
-
-  async function send(message, files, sent) {
-    await start(session, message, files);
-    sent();
-    if (!id) return void (location.hash = url`#/chat/${session}`);
-    await load().catch(complain);
-    page.parentElement?.scrollTo(0, page.scrollHeight);
-  }
-  const placeholder = id ? "Reply…" : graph ? "The task's input, as JSON" : "Ask for an analysis, a document, a change…";
-  const { form, busy, ondrop } = composer(id, placeholder, send, () => control(unfinished(), "cancel"));
-  const dock = h("div.dock", {}, form);
-  const dropping = { ondrop, ondragover: (event) => event.dataTransfer.types.includes("Files") && event.preventDefault() };
-  if (!id) {
-    const about = graph ? `Each request runs the workflow of ${graph.pack}.` : "Code runs in a sandbox. You see each effect, and can undo changes to files.";
-    const welcome = h("div.welcome.grow.stack", {}, h("h1", {}, "What shall we work on?"), h("p", {}, about));
-    return h("div.chat.new", dropping, welcome, dock);
-  }
+  const earlier = button("", () => load(views[0].run.id), "Show earlier messages");
+  const views = [];
+  const known = (run) => views.some((view) => view.run.id === run.id);
+  const unfinished = () => views.find((view) => !finished(view.run))?.run;
+  const { dock, busy, dropping } = composer(id, "Reply…", {
+    sent: showLatest,
+    stop: () => control(unfinished(), "cancel"),
+  });
 
   /** The end stays in sight, unless the reader has scrolled away from it. */
   function redrawn(view, draw) {
@@ -171,28 +126,21 @@ export async function chatView(signal, id) {
   }
   async function load(before) {
     const found = await get(url`web/sessions/${id}` + (before ? url`?before=${before}` : ""), signal);
-    if (!found.views.length) return;
-    const fresh = found.views.filter((view) => !views.has(view.run.id));
-    if (before || !views.size) earlier.hidden = !found.more;
-    for (const view of fresh) views.set(view.run.id, view);
-    const drawn = fresh.map((view) => turn(view, signal, redrawn, undone));
-    if (before || !oldest) oldest = found.views[0].run.id;
-    redrawn(found.views.at(-1), () => turns[before ? "prepend" : "append"](...drawn));
+    const fresh = found.views.filter((view) => !known(view.run));
+    if (before || !views.length) earlier.hidden = !found.more;
+    views[before ? "unshift" : "push"](...fresh);
+    const drawn = fresh.map((view) => turn(view, signal, redrawn, showLatest));
+    if (fresh.length) redrawn(views.at(-1), () => turns[before ? "prepend" : "append"](...drawn));
   }
-  const undone = async () => (await load(), page.parentElement?.scrollTo(0, page.scrollHeight));
-  let oldest;
-  const earlier = button("", () => load(oldest), "Show earlier messages");
-  const remove = iconButton("trash", "Delete this conversation", async () => {
-    const warning = h("p", {}, "Its runs and their records go too, and can no longer be undone. Files that it wrote to your folders stay.");
-    if (!(await confirmed("Delete this conversation?", "Delete", warning))) return;
-    await call("DELETE", url`chat/${id}`);
-    news.dispatchEvent(new CustomEvent("run"));
-    location.hash = "#/";
-  });
-  const [title] = await Promise.all([get(url`memory/permanent/${id}`, signal).then(titleOf), load()]);
-  const elsewhere = ({ detail: run }) => (!run || (run.sessionId === id && !views.has(run.id))) && load().catch(() => {});
+  async function showLatest() {
+    await load().catch(complain);
+    turns.closest("main")?.scrollTo(0, 1e9);
+  }
+
+  const elsewhere = ({ detail: run }) => (!run || (run.sessionId === id && !known(run))) && load().catch(() => {});
   news.addEventListener("run", elsewhere, { signal });
-  const top = h("header.row", {}, h("h1.grow.clip", { dir: "auto" }, title), remove);
-  const page = h("div.chat", { ...dropping, "data-from-end": true }, top, h("div.grow.stack.loose", {}, earlier, turns), announcer, dock);
-  return page;
+  const [about] = await Promise.all([get(url`memory/permanent/${id}`, signal), load()]);
+  const bin = iconButton("trash", "Delete this conversation", () => remove(id));
+  const top = h("header.row", {}, h("h1.grow.clip", { dir: "auto" }, titleOf(about)), bin);
+  return h("div.chat", dropping, top, h("div.grow.stack.loose", {}, earlier, turns), announcer, dock);
 }

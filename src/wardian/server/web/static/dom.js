@@ -3,7 +3,8 @@
 /** @typedef {Node | string | number | false | null | undefined | Child[]} Child */
 
 /** @param {Child[]} children */
-const present = (children) => children.flat(Infinity).filter((child) => child != null && child !== false && child !== "");
+const present = (children) =>
+  children.flat(Infinity).filter((child) => child != null && child !== false && child !== "");
 
 /** @template {Element} E @param {E} element @param {object} attributes @param {Child[]} children */
 function dress(element, attributes, children) {
@@ -104,4 +105,8 @@ const ICONS = {
 
 /** @param {keyof ICONS} name */
 export const icon = (name) =>
-  svg("svg", { class: `icon icon-${name}`, viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: ICONS[name] }));
+  svg(
+    "svg",
+    { class: `icon icon-${name}`, viewBox: "0 0 24 24", "aria-hidden": "true" },
+    svg("path", { d: ICONS[name] }),
+  );

@@ -21,11 +21,16 @@ const fileCard = (file) =>
     "div.file.card.row",
     {},
     suffix(file),
-    h("a.grow", { href: url`#/files/${file.id}` }, h("span.clip", {}, baseName(file.name)), h("span.soft", {}, size(file))),
+    h(
+      "a.grow",
+      { href: url`#/files/${file.id}` },
+      h("span.clip", {}, baseName(file.name)),
+      h("span.soft", {}, size(file)),
+    ),
     iconButton("download", `Download ${baseName(file.name)}`, () => download(file)),
   );
 
-export const fileCards = (files) => h("div.row.wrap", {}, files.map(fileCard));
+export const fileCards = (files) => h("div.files", {}, files.map(fileCard));
 
 export async function filesView(signal) {
   const row = (file) =>
@@ -46,12 +51,33 @@ const columnName = (index) => (index < 26 ? "" : columnName(index / 26 - 1)) + S
 function grid({ name, rows, height, width }) {
   if (!rows.length) return empty("file", "This sheet is empty", "");
   const columns = Array.from({ length: Math.max(...rows.map((row) => row.length)) }, (_, index) => index);
-  const cell = (text = "") => h(/^-?[\d.,]+$/.test(text) ? "td.right" : "td", { title: text.length > 40 && text }, text);
+  const cell = (text = "") =>
+    h(/^-?[\d.,]+$/.test(text) ? "td.right" : "td", { title: text.length > 40 && text }, text);
   const table = h(
     "table",
     {},
-    h("thead", {}, h("tr", {}, h("th", {}, h("span.unseen", {}, "Row")), columns.map((at) => h("th", {}, columnName(at))))),
-    h("tbody", {}, rows.map((row, at) => h("tr", {}, h("th", {}, at + 1), columns.map((column) => cell(row[column]))))),
+    h(
+      "thead",
+      {},
+      h(
+        "tr",
+        {},
+        h("th", {}, h("span.unseen", {}, "Row")),
+        columns.map((at) => h("th", {}, columnName(at))),
+      ),
+    ),
+    h(
+      "tbody",
+      {},
+      rows.map((row, at) =>
+        h(
+          "tr",
+          {},
+          h("th", {}, at + 1),
+          columns.map((column) => cell(row[column])),
+        ),
+      ),
+    ),
   );
   const cut = height > rows.length || width > columns.length;
   return [
@@ -81,13 +107,18 @@ const slide = ({ title, text, notes, hidden }, index) =>
 
 /** @param {object} shown From preview.py. */
 function preview(shown, name) {
-  if (shown.problem) return h("div.card", {}, empty("file", "No preview", `${shown.problem} You can still download it.`));
+  if (shown.problem)
+    return h("div.card", {}, empty("file", "No preview", `${shown.problem} You can still download it.`));
   if (shown.sheets) return workbook(shown.sheets);
   if (shown.slides) return h("div.slides", {}, shown.slides.map(slide));
   if (shown.tree) return h("div.card.paper", {}, prose(shown.tree));
   if (!shown.images) return h("div.whole", {}, code(shown.text, shown.language));
   const alt = (index) => (shown.images.length > 1 ? `Page ${index + 1}` : name);
-  return h("div.card.stack.pictures", {}, shown.images.map((src, index) => h("img", { src, alt: alt(index) })));
+  return h(
+    "div.card.pictures",
+    {},
+    shown.images.map((src, index) => h("img", { src, alt: alt(index) })),
+  );
 }
 
 export async function fileView(signal, id) {
@@ -99,6 +130,11 @@ export async function fileView(signal, id) {
     "div.page.stack.loose",
     {},
     heading(name, [h("span", {}, size(file)), "·", when(file.createdAt), origin], save),
-    h("div.stack", {}, shown.notes?.map((text) => h("p.soft", {}, text)), preview(shown, name)),
+    h(
+      "div.stack",
+      {},
+      shown.notes?.map((text) => h("p.soft", {}, text)),
+      preview(shown, name),
+    ),
   );
 }

@@ -54,18 +54,26 @@ export function graph(flow, path = [], tone = "") {
   }
 
   const taken = ({ from, to }) => path.some((id, at) => id === from && path[at + 1] === to);
-  const edges = flow.edges.toSorted((a, b) => taken(a) - taken(b)).map((edge) => {
-    const style = `edge${taken(edge) ? " taken" : ""}${edge.guard === "on failure" ? " dashed" : ""}`;
-    const line = route(edge);
-    const [x, y] = [place.get(edge.to).x, place.get(edge.to).y - 2];
-    const shift = y + 2 - place.get(edge.from).y === ROW ? 0 : y > place.get(edge.from).y ? 56 : -56;
-    const head = svg("path", { class: "head", d: `M${x + shift - 4} ${y - 6}l4 6 4-6` });
-    return svg("g", { class: style }, svg("title", {}, edge.guard || "always"), svg("path", { d: line }), head);
-  });
+  const edges = flow.edges
+    .toSorted((a, b) => taken(a) - taken(b))
+    .map((edge) => {
+      const style = `edge${taken(edge) ? " taken" : ""}${edge.guard === "on failure" ? " dashed" : ""}`;
+      const line = route(edge);
+      const [x, y] = [place.get(edge.to).x, place.get(edge.to).y - 2];
+      const shift = y + 2 - place.get(edge.from).y === ROW ? 0 : y > place.get(edge.from).y ? 56 : -56;
+      const head = svg("path", { class: "head", d: `M${x + shift - 4} ${y - 6}l4 6 4-6` });
+      return svg("g", { class: style }, svg("title", {}, edge.guard || "always"), svg("path", { d: line }), head);
+    });
   const nodes = flow.stages.map(({ id, goal, ending, review }) => {
     const { x, y } = place.get(id);
     const visits = path.filter((each) => each === id).length;
-    const detail = [ending && `ends as ${ending}`, review && "human review", visits > 1 && `${visits} visits`].filter(Boolean).join(", ");
+    const detail = [
+      ending && ending !== id.toLowerCase() && `ends as ${ending}`,
+      review && "human review",
+      visits > 1 && `${visits} visits`,
+    ]
+      .filter(Boolean)
+      .join(", ");
     return svg(
       "g",
       { class: id === path.at(-1) ? `current ${tone}` : visits ? "visited" : null },
@@ -79,13 +87,37 @@ export function graph(flow, path = [], tone = "") {
   const reach = half + Math.max(lanes[1].size, lanes[-1].size) * LANE;
   const [width, height] = [2 * reach, rows.size * ROW];
   const label = `The workflow of ${flow.pack}.${path.length ? ` The run's path: ${path.join(", ")}.` : ""}`;
-  const picture = svg("svg", { viewBox: `${-reach} ${(HEIGHT - ROW) / 2} ${width} ${height}`, width, role: "img", "aria-label": label }, edges, nodes);
-  const row = ({ from, to, guard }) => h("tr", {}, h("td", {}, from), h("td", {}, to), h("td", {}, guard ? h("code", {}, guard) : "always"));
-  const head = h("thead", {}, h("tr", {}, ["From", "To", "When"].map((name) => h("th", {}, name))));
+  const picture = svg(
+    "svg",
+    {
+      viewBox: `${-reach} ${(HEIGHT - ROW) / 2} ${width} ${height}`,
+      width,
+      class: half > COLUMN * 1.5 ? null : "fitted",
+      role: "img",
+      "aria-label": label,
+    },
+    edges,
+    nodes,
+  );
+  const row = ({ from, to, guard }) =>
+    h("tr", {}, h("td", {}, from), h("td", {}, to), h("td", {}, guard ? h("code", {}, guard) : "always"));
+  const head = h(
+    "thead",
+    {},
+    h(
+      "tr",
+      {},
+      ["From", "To", "When"].map((name) => h("th", {}, name)),
+    ),
+  );
   return h(
     "div.stack",
     {},
     h("div.graph.scroll", {}, picture),
-    fold(".work", "Transitions and their guards", h("div.scroll", {}, h("table", {}, head, h("tbody", {}, flow.edges.map(row))))),
+    fold(
+      ".work",
+      "Transitions and their guards",
+      h("div.scroll", {}, h("table", {}, head, h("tbody", {}, flow.edges.map(row)))),
+    ),
   );
 }

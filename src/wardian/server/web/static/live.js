@@ -3,7 +3,7 @@
 import { follow, post, url } from "./api.js";
 import { h, icon } from "./dom.js";
 import { button, complain, confirmed, finished, notice } from "./parts.js";
-import { count, json, visible } from "./text.js";
+import { count, json, visible, within } from "./text.js";
 
 /**
  * @typedef {object} View From routes.py. A message of its stream has only the fields and items that have changed.
@@ -25,15 +25,16 @@ export function watch(view, signal, draw) {
 }
 
 /** The time that a run had worked for by `until`, which leaves out its waits. */
-export function worked(items, until = Math.max(...items.map((item) => item.at + (item.ms ?? 0)))) {
+export function worked(items, until = items.findLast((item) => item.type === "end")?.at) {
+  until ??= Math.max(...items.map((item) => item.at + (item.ms ?? 0)));
   const waited = (wait) => Math.max(0, Math.min(wait.ms ?? Infinity, until - wait.at));
   return items.reduce((time, item) => time - (item.type === "wait" ? waited(item) : 0), until - items[0].at);
 }
 
 export const control = (run, verb) => post(url`runtime/runs/${run.id}/${verb}`);
 
-function listOf(title, texts) {
-  const rows = texts.slice(0, 8).map((text) => h("li", {}, h("code", {}, visible(text))));
+function listOf(run, title, texts) {
+  const rows = texts.slice(0, 8).map((text) => h("li", {}, h("code", {}, within(run, text))));
   const more = texts.length > 8 && h("li.soft", {}, `and ${count(texts.length - 8, "other")}`);
   return texts.length > 0 && h("div.stack.part", {}, h("p", {}, title), h("ul.paths", {}, rows, more));
 }
@@ -47,14 +48,16 @@ export function changes({ run, items }) {
 
 /** `then` gets the undo, which is a run of its own. */
 export function undoButton(style, run, { paths, outside }, then) {
+  const verb = run.kind === "undo" ? "Redo" : "Undo";
   const undo = async () => {
     const lists = [
-      listOf("These go back to how they were, unless they have changed since:", paths),
-      listOf("These acted outside, and are reversed only if their tool knows how:", outside),
+      listOf(run, "These go back to how they were, unless they have changed since:", paths),
+      listOf(run, "These acted outside, and are reversed only if their tool knows how:", outside),
     ];
-    if (await confirmed("Undo this run?", "Undo", lists)) await then(await control(run, "undo"));
+    if (await confirmed(run.kind === "undo" ? "Take back this undo?" : "Undo this run?", verb, lists))
+      await then(await control(run, "undo"));
   };
-  return button(style, undo, icon("undo"), "Undo");
+  return button(style, undo, icon("undo"), verb);
 }
 
 /** How a run ended, unless the model's last words say so. */
@@ -62,9 +65,13 @@ export function outcome(run) {
   if (run.kind === "undo" && run.output) {
     const { restored, compensated, left } = run.output;
     const lists = [
-      listOf("Put back as it was:", restored),
-      listOf("Reversed:", compensated),
-      listOf("Left as it is:", left.map(({ what, why }) => `${what}: ${why}`)),
+      listOf(run, "Put back as it was:", restored),
+      listOf(run, "Reversed:", compensated),
+      listOf(
+        run,
+        "Left as it is:",
+        left.map(({ what, why }) => `${what}: ${why}`),
+      ),
     ];
     const said = lists.some(Boolean) ? h("div.stack", {}, lists) : "There was nothing left to undo.";
     return notice(left.length ? "waiting" : "completed", "undo", said);

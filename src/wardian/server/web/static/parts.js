@@ -69,7 +69,7 @@ export function confirmed(title, verb, ...text) {
   });
 }
 
-export const titleOf = ({ title }) => title.trim().split("\n")[0];
+export const titleOf = ({ title, kind }) => (kind === "undo" ? "Undo of an earlier run" : title.trim().split("\n")[0]);
 
 export const finished = (run) => ["completed", "failed", "cancelled"].includes(run.status);
 
@@ -79,8 +79,7 @@ export function tone(run) {
   return finished(run) ? run.status : run.status === "running" ? "running" : "waiting";
 }
 
-export const status = (run) =>
-  h(`span.status.${tone(run)}`, {}, run.status === "paused" ? run.status : tone(run));
+export const status = (run) => h(`span.status.${tone(run)}`, {}, run.status === "paused" ? run.status : tone(run));
 
 /** Calls `refresh` when any run changes: one call at a time, and a few a second at most. */
 export function onRuns(signal, refresh) {

@@ -3,7 +3,7 @@
 import { post, url } from "./api.js";
 import { h, icon } from "./dom.js";
 import { acting, button, notice } from "./parts.js";
-import { code, diff, json, visible } from "./text.js";
+import { code, diff, json, visible, within } from "./text.js";
 
 export const KINDS = {
   approval: "Approval",
@@ -36,7 +36,12 @@ function facts(detail) {
 function controls(task) {
   const { detail, decisions } = task;
   const decide = async (decision, text = "") => {
-    await post(url`runtime/runs/${task.runId}/decision`, { decision, text, taskId: task.id, subjectHash: task.subjectHash });
+    await post(url`runtime/runs/${task.runId}/decision`, {
+      decision,
+      text,
+      taskId: task.id,
+      subjectHash: task.subjectHash,
+    });
   };
   if (task.kind === "question") {
     const answer = h("input", { "aria-label": "Your answer", placeholder: "Your answer", required: true });
@@ -56,13 +61,18 @@ function controls(task) {
   return h(
     "div.row.wrap",
     {},
-    lasting ? [choice(".primary", "once", "Approve once"), choice("", "approve", "Always allow")] : choice(".primary", "approve", "Approve"),
+    lasting
+      ? [choice(".primary", "once", "Approve once"), choice("", "approve", "Always allow")]
+      : choice(".primary", "approve", "Approve"),
     choice("", "done", "It took effect"),
     choice("", "retry", "Try it again"),
     choice(".danger", "deny", decisions.includes("approve") ? "Deny" : "Give up"),
     reason,
   );
 }
+
+/** What has just appeared or moved takes no click, which may have been meant for what was there before. */
+export const settle = (element) => element.animate({ pointerEvents: ["none", "none"] }, 600);
 
 /** @param {object} task A run's `pending`. @param {Node} [origin] A link to where it comes from. */
 export function request(task, origin) {
@@ -73,14 +83,26 @@ export function request(task, origin) {
   if (!task.decisions.length) return notice("waiting", "clock", visible(task.message));
   const { detail } = task;
   const grave = task.kind === "quarantine";
-  return h(
+  const title = { quarantine: `Did ${detail.tool} take effect?`, review: `${detail.tool} did not go through` }[
+    task.kind
+  ];
+  const message = within(task, task.message);
+  const card = h(
     `section.request.card.stack.${grave ? "quarantined" : "waiting"}`,
     { "aria-label": KINDS[task.kind] },
     h("header.row", {}, icon(grave ? "alert" : "person"), h("span.grow.fixed", {}, KINDS[task.kind]), origin),
-    h("h2", { dir: "auto" }, visible(task.message)),
+    title && detail.tool ? [h("h2", {}, visible(title)), h("p", {}, message)] : h("h2", { dir: "auto" }, message),
     detail.diff && diff(detail.diff),
     facts(detail),
-    (detail.risk || detail.lasts) && h("p.soft", {}, detail.risk, detail.lasts && ` “Always allow” holds ${detail.lasts}.`),
+    (detail.risk || detail.lasts) &&
+      h(
+        "p.soft",
+        {},
+        detail.risk?.replace("`runs undo`", "Undo"),
+        detail.lasts && ` “Always allow” holds ${detail.lasts}.`,
+      ),
     controls(task),
   );
+  settle(card);
+  return card;
 }

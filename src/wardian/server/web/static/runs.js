@@ -6,7 +6,7 @@ import { fileCards } from "./files.js";
 import { graph } from "./graph.js";
 import { changes, control, outcome, undoButton, watch, worked } from "./live.js";
 import { button, empty, finished, heading, listing, status, titleOf, tone } from "./parts.js";
-import { request } from "./request.js";
+import { request, settle } from "./request.js";
 import { count, duration, prose, when } from "./text.js";
 import { entry } from "./timeline.js";
 
@@ -16,19 +16,28 @@ const FILTERS = { All: "", Running: "running", "Needs you": "waiting_human", Com
 export async function runsView(signal, _, query) {
   const chosen = query.get("status") ?? "";
   const tab = ([label, value]) =>
-    h("a.button", { href: value ? `#/runs?status=${value}` : "#/runs", "aria-current": String(value === chosen) }, label);
+    h(
+      "a.button",
+      { href: value ? `#/runs?status=${value}` : "#/runs", "aria-current": String(value === chosen) },
+      label,
+    );
   const row = (run) =>
     h(
       "a.row",
       { href: url`#/runs/${run.id}` },
       h("span.grow.clip", { dir: "auto" }, titleOf(run)),
-      h("span.soft.cell.right.wide", {}, count(run.usage.totalTokens, "token")),
+      h("span.soft.cell.right.wide", {}, run.usage.totalTokens > 0 && count(run.usage.totalTokens, "token")),
       h("span.soft.cell.right.wide", {}, when(run.createdAt)),
       h("span.cell.right", {}, status(run)),
     );
   const nothing = chosen
     ? empty("runs", "No such runs", "No run has this status now.")
-    : empty("runs", "No runs yet", "Each request is a run, with a record of all that it did.", h("a.button", { href: "#/" }, "Ask something"));
+    : empty(
+        "runs",
+        "No runs yet",
+        "Each request is a run, with a record of all that it did.",
+        h("a.button", { href: "#/" }, "Ask something"),
+      );
   const rows = await listing(chosen ? url`runtime/runs?status=${chosen}` : "runtime/runs", signal, row, nothing);
   const tabs = h("nav.tabs", { "aria-label": "Status" }, Object.entries(FILTERS).map(tab));
   return h("div.page.stack.loose", {}, heading("Runs"), h("div.stack", {}, tabs, rows));
@@ -36,8 +45,14 @@ export async function runsView(signal, _, query) {
 
 export async function inboxView(signal) {
   const card = (run) => request(run.pending, h("a.soft.clip", { href: url`#/runs/${run.id}` }, titleOf(run)));
-  const nothing = empty("inbox", "Nothing needs you", "Approvals, questions, reviews and quarantined runs wait here until you decide.");
-  return h("div.page.narrow.stack.loose", {}, heading("Inbox"), await listing(NEEDS_A_PERSON, signal, card, nothing, "div.stack.loose"));
+  const nothing = empty(
+    "inbox",
+    "Nothing needs you",
+    "Approvals, questions, reviews and quarantined runs wait here until you decide.",
+  );
+  const list = await listing(NEEDS_A_PERSON, signal, card, nothing, "div.stack.loose.slot");
+  new MutationObserver(() => settle(list)).observe(list.firstChild, { childList: true });
+  return h("div.page.narrow.stack.loose", {}, heading("Inbox"), list);
 }
 
 export async function workflowView(signal) {
@@ -50,7 +65,7 @@ function head({ run, changed }) {
   const opened = (undo) => (location.hash = url`#/runs/${undo.id}`);
   return heading(
     titleOf(run),
-    [status(run), h("code", {}, run.id), "·", h("a", { href: url`#/chat/${run.sessionId}` }, "Its conversation")],
+    [status(run), h("code.wide", {}, run.id), h("a", { href: url`#/chat/${run.sessionId}` }, "Its conversation")],
     run.status === "running" && button("", () => control(run, "pause"), icon("pause"), "Pause"),
     !finished(run) && button("", () => control(run, "cancel"), icon("stop"), "Cancel"),
     changed && undoButton("", run, changed, opened),
@@ -74,11 +89,12 @@ function figures({ run, items, cost }) {
 }
 
 /** Each item's place among the time spent working. Waits are left out, or one would dwarf all else. */
-function spans(items) {
+function placed(items) {
   const whole = Math.max(1, worked(items));
   return items.map((item) => {
-    const [from, to] = [item.at, item.at + item.ms].map((at) => Math.round((worked(items, at) / whole) * 95));
-    return item.type !== "wait" && item.ms != null && [from, to - from + 5];
+    if (item.type === "wait" || item.ms == null) return { item, ms: item.ms };
+    const [from, to] = [worked(items, item.at), worked(items, item.at + item.ms)];
+    return { item, ms: to - from, span: [from, to - from].map((ms) => Math.round((ms / whole) * 95)) };
   });
 }
 
@@ -95,17 +111,28 @@ export async function runView(signal, id) {
   const working = h("div.row.soft", {}, h("span.spinner"), "Working…");
   watch(await get(url`web/runs/${id}`, signal), signal, (view) => {
     const { run, items } = view;
-    const { id, title, status, quarantined, sessionId } = run;
-    top.show({ run: { id, title, status, quarantined, sessionId }, changed: changes(view) });
+    const { id, kind, title, status, quarantined, sessionId } = run;
+    top.show({ run: { id, kind, title, status, quarantined, sessionId }, changed: changes(view) });
     totals.show(figures(view));
     pending.show(run.pending);
     ending.show(finished(run) && run);
     files.show(view.files.length && view.files);
-    flow.show(view.graph && [view.graph, view.path, tone(run)]);
-    const placed = spans(items);
-    sync(list, items.map((item) => ({ item, span: placed[item.n] })), entry);
+    // A review can hold a run at the door of a stage.
+    const ahead = [run.pending?.detail.stage].filter((stage) => stage && stage !== view.path?.at(-1));
+    flow.show(view.graph && [view.graph, [...view.path, ...ahead], tone(run)]);
+    sync(list, placed(items), entry);
     draft.show(view.draft);
     working.hidden = tone(run) !== "running";
   });
-  return h("div.page.stack.loose", {}, top, totals, pending, ending, files, flow, section("Timeline", [list, draft, working]));
+  return h(
+    "div.page.stack.loose",
+    {},
+    top,
+    totals,
+    pending,
+    ending,
+    files,
+    flow,
+    section("Timeline", [list, draft, working]),
+  );
 }

@@ -4,9 +4,11 @@ import { get, post, remember, useKey } from "./api.js";
 import { fill, h } from "./dom.js";
 import { acting, notice } from "./parts.js";
 
-export const brand = () => h("div.brand", {}, h("img", { src: "web/icon.svg", alt: "", width: 26, height: 26 }), "Wardian");
+export const brand = () =>
+  h("div.brand", {}, h("img", { src: "web/icon.svg", alt: "", width: 26, height: 26 }), "Wardian");
 
-const field = (label, name, type, autocomplete) => h("label", {}, label, h("input", { name, type, autocomplete, required: true }));
+const field = (label, name, type, autocomplete) =>
+  h("label", {}, label, h("input", { name, type, autocomplete, required: true }));
 const email = () => field("Email", "email", "email", "username");
 
 const WAYS = {
@@ -14,7 +16,15 @@ const WAYS = {
     title: "Sign in",
     link: "Use an API key",
     fields: () => [
-      h("p.soft", {}, "Open the link that ", h("code", {}, "wardian serve"), " printed, or paste a key. The owner's is in ", h("code", {}, "server.key"), " in Wardian's home folder."),
+      h(
+        "p.soft",
+        {},
+        "Open the link that ",
+        h("code", {}, "wardian serve"),
+        " printed, or paste a key. The owner's is in ",
+        h("code", {}, "server.key"),
+        " in Wardian's home folder.",
+      ),
       field("API key", "key", "password", "current-password"),
     ],
     enter: ({ key }) => useKey(key.trim()),
@@ -28,7 +38,11 @@ const WAYS = {
   register: {
     title: "Create an account",
     link: "Create an account",
-    fields: () => [email(), field("User name", "username", "text", "nickname"), field("Password", "password", "password", "new-password")],
+    fields: () => [
+      email(),
+      field("User name", "username", "text", "nickname"),
+      field("Password", "password", "password", "new-password"),
+    ],
     enter: async (given) => remember(await post("auth/register", given)),
   },
 };
@@ -41,11 +55,24 @@ export async function signIn(why, entered) {
   function show(way) {
     const problem = h("div.slot", { role: "alert" }, why && notice("failed", "alert", why));
     const onsubmit = acting(({ target }) =>
-      way.enter(Object.fromEntries(new FormData(target))).then(entered, (error) => fill(problem, notice("failed", "alert", error.message))),
+      way
+        .enter(Object.fromEntries(new FormData(target)))
+        .then(entered, (error) => fill(problem, notice("failed", "alert", error.message))),
     );
-    const others = offered.filter((other) => other !== way).map((other) => h("button.quiet", { onclick: () => show(other) }, other.link));
-    const form = h("form.card.stack", { onsubmit }, h("h1", {}, way.title), way.fields(), problem, h("button.primary", {}, way.title));
-    fill(page, brand(), form, h("div.row.wrap.others", {}, others)).querySelector("input").focus();
+    const others = offered
+      .filter((other) => other !== way)
+      .map((other) => h("button.quiet", { onclick: () => show(other) }, other.link));
+    const form = h(
+      "form.card.stack",
+      { onsubmit },
+      h("h1", {}, way.title),
+      way.fields(),
+      problem,
+      h("button.primary", {}, way.title),
+    );
+    fill(page, brand(), form, h("div.row.wrap.others", {}, others))
+      .querySelector("input")
+      .focus();
     why = "";
   }
   document.title = "Sign in · Wardian";

@@ -42,8 +42,9 @@ export function code(text, language = "") {
   return h(
     "div.code",
     {},
-    h("pre", {}, known ? coloured(visible(text)) : visible(text)),
-    navigator.clipboard && h("button.quiet.square", { type: "button", "aria-label": "Copy", onclick: copy }, icon("copy")),
+    h(known && language !== "json" ? "pre.source" : "pre", {}, known ? coloured(visible(text)) : visible(text)),
+    navigator.clipboard &&
+      h("button.quiet.square", { type: "button", "aria-label": "Copy", onclick: copy }, icon("copy")),
   );
 }
 
@@ -54,7 +55,15 @@ export function diff(text) {
   // Only the first two lines can be the header: further down, "---" is a removed line.
   if (lines[0].startsWith("--- ") && lines[2]?.startsWith("@@")) lines.splice(0, 2);
   const tags = { "+": "ins", "-": "del", "@": "span.comment" };
-  return h("div.code.diff", {}, h("pre", {}, lines.map((line) => h(tags[line[0]] ?? "span", {}, line))));
+  return h(
+    "div.code.diff",
+    {},
+    h(
+      "pre",
+      {},
+      lines.map((line) => h(tags[line[0]] ?? "span", {}, line)),
+    ),
+  );
 }
 
 const PLAIN = new Set("div p em strong s code br hr blockquote ul li thead tbody tr".split(" "));
@@ -66,7 +75,11 @@ export function markdown(node) {
   if (tag === "pre") return code(rest[0], attributes.language);
   const children = rest.map(markdown);
   if (tag === "a" && /^(https?:\/\/|mailto:)/i.test(attributes.href)) {
-    return h("a", { href: attributes.href, title: attributes.href, target: "_blank", rel: "noopener noreferrer" }, children);
+    return h(
+      "a",
+      { href: attributes.href, title: attributes.href, target: "_blank", rel: "noopener noreferrer" },
+      children,
+    );
   }
   if (tag === "table") return h("div.scroll", {}, h("table", {}, children));
   if (tag === "td" || tag === "th") return h(tag, { class: attributes.style?.match(/right|center/)?.[0] }, children);
@@ -83,7 +96,9 @@ export function duration(ms) {
   if (ms < 1000) return `${ms} ms`;
   if (ms < 60_000) return `${(ms / 1000).toFixed(1)} s`;
   const minutes = Math.floor(ms / 60_000);
-  return minutes < 60 ? `${minutes} min ${Math.floor(ms / 1000) % 60} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+  return minutes < 60
+    ? `${minutes} min ${Math.floor(ms / 1000) % 60} s`
+    : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
 export function bytes(size) {
@@ -97,5 +112,8 @@ export function when(time) {
   const text = date.toLocaleString([], today ? { timeStyle: "short" } : { dateStyle: "medium", timeStyle: "short" });
   return h("time", { datetime: date.toISOString(), title: date.toLocaleString() }, text);
 }
+
+/** A session's own folder goes without saying. Any other stays in sight. */
+export const within = ({ sessionId }, text) => visible(text.replaceAll(`workspace:${sessionId}/`, ""));
 
 export const baseName = (path) => visible(path.split(/[\\/]/).at(-1));

@@ -1,20 +1,27 @@
 /** The items of a run: model replies, calls, waits and stages. */
 
+import { parse } from "./api.js";
 import { h, icon, svg } from "./dom.js";
 import { fold } from "./parts.js";
 import { KINDS } from "./request.js";
-import { baseName, code, count, duration, prose, visible, when } from "./text.js";
+import { baseName, code, count, duration, prose, visible, when, within } from "./text.js";
 
-const DECIDED = { approve: "Approved", once: "Approved once", deny: "Denied", answer: "Answered", done: "Took effect", retry: "Tried again", due: "Waited" };
+const DECIDED = {
+  approve: "Approved",
+  once: "Approved once",
+  deny: "Denied",
+  answer: "Answered",
+  done: "Took effect",
+  retry: "Tried again",
+  due: "Waited",
+};
 const EFFECTS = { checkable: "file write", write: "outside write", idempotent: "outside write" };
 
 const part = (label, content) => h("div.stack.part", {}, h("span.soft", {}, label), content);
 
-/** JSON text, laid out. Its numbers keep their digits, which parsing would round. */
 function laidOut(text, without) {
   try {
-    const exact = (_, value, { source } = {}) => (typeof value === "number" && source ? JSON.rawJSON(source) : value);
-    const value = JSON.parse(text, exact);
+    const value = parse(text);
     if (without) delete value[without];
     const flat = JSON.stringify(value);
     return flat !== "{}" && code(flat.length < 90 ? flat : JSON.stringify(value, null, 2), "json");
@@ -24,21 +31,34 @@ function laidOut(text, without) {
 }
 
 function effects(item) {
-  const row = ({ call, effect, ms, error, by }) =>
+  const row = ({ call, tool, path, effect, ms, error, by }) =>
     h(
       "tr",
       {},
-      h("td", {}, h("code", {}, visible(call)), error && h("div.soft.failed", {}, visible(error))),
+      h(
+        "td",
+        {},
+        h(
+          "details",
+          {},
+          h("summary.clip", {}, h("code", {}, path ? `${tool} ${baseName(path)}` : visible(call))),
+          code(call),
+        ),
+        error && h("div.soft.failed", {}, visible(error)),
+      ),
       h("td.soft.fixed.wide", {}, EFFECTS[effect] ?? effect, by && (by === "user" ? ", approved" : ", auto-approved")),
       h("td.soft.fixed.right", {}, ms == null ? "not done" : duration(ms)),
     );
   const cut = item.effectCount > item.effects.length ? `, of which the first ${item.effects.length}` : "";
-  return part(count(item.effectCount, "host call") + cut, h("div.scroll.effects", {}, h("table", {}, h("tbody", {}, item.effects.map(row)))));
+  return part(
+    count(item.effectCount, "host call") + cut,
+    h("div.scroll.effects", {}, h("table", {}, h("tbody", {}, item.effects.map(row)))),
+  );
 }
 
 const sourceOf = (item) => (/^(execute_|register_)/.test(item.tool) ? ["code", "command"] : []);
 
-export function callDetail(item) {
+function callDetail(item) {
   const given = JSON.parse(item.arguments);
   const field = sourceOf(item).find((name) => typeof given[name] === "string");
   const rest = laidOut(item.arguments, field);
@@ -58,21 +78,44 @@ export function describe(item) {
     case "model": {
       const { input_tokens = 0, output_tokens = 0, cached_tokens } = item.usage;
       const cached = cached_tokens ? ` (${cached_tokens.toLocaleString("en")} cached)` : "";
-      return { picture: "model", title: "Model", aside: `${count(input_tokens, "token")} in${cached}, ${output_tokens.toLocaleString("en")} out` };
+      return {
+        picture: "model",
+        title: "Model",
+        aside: `${count(input_tokens, "token")} in${cached}, ${output_tokens.toLocaleString("en")} out`,
+      };
     }
     case "call": {
-      const title = { execute_javascript: "JavaScript", execute_bash: "Shell" }[item.tool];
-      const aside = [item.failed && "failed", item.effectCount && title && count(item.effectCount, "host call")].filter(Boolean).join(", ");
-      return { picture: title ? "code" : "tool", title: title ?? visible(item.tool), aside, tone: item.failed ? "failed" : "running" };
+      const title = { __proto__: null, execute_javascript: "JavaScript", execute_bash: "Shell" }[item.tool];
+      const aside = item.failed && "failed";
+      return {
+        picture: title ? "code" : "tool",
+        title: title ?? visible(item.tool),
+        aside,
+        tone: item.failed ? "failed" : "running",
+      };
     }
     case "wait": {
       const timed = ["timer", "signal"].includes(item.kind);
-      return { picture: timed ? "clock" : "person", title: KINDS[item.kind], aside: DECIDED[item.decision], tone: "waiting" };
+      return {
+        picture: timed ? "clock" : "person",
+        title: KINDS[item.kind],
+        aside: DECIDED[item.decision],
+        tone: "waiting",
+      };
     }
     case "stage":
-      return { picture: "flow", title: item.stage, aside: item.attempt > 1 ? `stage, attempt ${item.attempt}` : "stage", tone: "completed" };
+      return {
+        picture: "flow",
+        title: item.stage,
+        aside: item.attempt > 1 ? `stage, attempt ${item.attempt}` : "stage",
+        tone: "completed",
+      };
     case "end": {
-      const [picture, title] = { completed: ["check", "Completed"], failed: ["close", "Failed"], cancelled: ["stop", "Cancelled"] }[item.status];
+      const [picture, title] = {
+        completed: ["check", "Completed"],
+        failed: ["close", "Failed"],
+        cancelled: ["stop", "Cancelled"],
+      }[item.status];
       return { picture, title, aside: when(item.at), tone: item.status };
     }
     default:
@@ -83,25 +126,42 @@ export function describe(item) {
 export function body(item) {
   switch (item.type) {
     case "start":
-      return [item.prompt.length > 80 && h("div.quoted", { dir: "auto" }, item.prompt), attachments(item)];
+      return [
+        (item.prompt.length > 80 || item.prompt.includes("\n")) && h("div.quoted", { dir: "auto" }, item.prompt),
+        attachments(item),
+      ];
     case "model":
-      return [item.reasoning && fold(".work", "Reasoning", h("div.quoted", {}, item.reasoning)), item.text && prose(item.text)];
+      return [
+        item.reasoning && fold(".work", "Reasoning", h("div.quoted", {}, item.reasoning)),
+        item.text && prose(item.text),
+      ];
     case "call":
       return callDetail(item);
     case "wait":
-      return [h("p", {}, visible(item.message)), item.text && h("div.quoted", {}, item.text)];
+      return [h("p", {}, within(item, item.message)), item.text && h("div.quoted", {}, item.text)];
     default:
       return item.text && h("p", {}, visible(item.text));
   }
 }
 
 export const attachments = ({ attached }) =>
-  attached.length > 0 && h("div.row.wrap", {}, attached.map((path) => h("span.chip", {}, icon("clip"), h("span.clip", {}, baseName(path)))));
+  attached.length > 0 &&
+  h(
+    "div.row.wrap",
+    {},
+    attached.map((path) => h("span.chip", {}, icon("clip"), h("span.clip", {}, baseName(path)))),
+  );
 
 /** `span` is where it lies in the run, in percent. */
-export function entry({ item, span }) {
+export function entry({ item, ms, span }) {
   const { picture, title, aside, tone } = describe(item);
-  const bar = span && svg("svg", { class: "span", "aria-hidden": "true" }, svg("rect", { x: `${span[0]}%`, width: `${span[1]}%`, height: 6, rx: 3 }));
+  const bar =
+    span &&
+    svg(
+      "svg",
+      { class: "span", "aria-hidden": "true" },
+      svg("rect", { x: `${span[0]}%`, width: `${span[1] + 5}%`, height: 6, rx: 3 }),
+    );
   return h(
     "li.stack",
     {},
@@ -111,9 +171,14 @@ export function entry({ item, span }) {
       h("span.mark", {}, icon(picture)),
       h("h3.clip", {}, title),
       h("span.soft.grow.clip", {}, aside),
-      item.ms != null && [h("span.soft.fixed.right", {}, duration(item.ms)), bar],
+      ms != null && [h("span.soft.fixed.right", {}, duration(ms)), bar],
     ),
     body(item),
-    item.phases.length > 0 && h("p.phases", {}, item.phases.map((phase) => h("span", {}, phase))),
+    item.phases.length > 0 &&
+      h(
+        "p.phases",
+        {},
+        item.phases.map((phase) => h("span", {}, phase)),
+      ),
   );
 }
