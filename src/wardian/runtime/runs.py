@@ -137,9 +137,11 @@ class Runs:
         """Run a handler with no model."""
         return await self._start(well_formed(title), script.calls_of(code, event), session, None, attach)
 
-    async def call(self, tool: str, arguments: dict[str, Any], title: str, session: str | None = None) -> Result:
+    async def call(
+        self, tool: str, arguments: dict[str, Any], title: str, session: str | None = None, key: str | None = None
+    ) -> Result:
         """Run one tool with no model."""
-        return await self._start(well_formed(title), (ToolCall(tool, encode(arguments).decode()),), session, None)
+        return await self._start(well_formed(title), (ToolCall(tool, encode(arguments).decode()),), session, key)
 
     async def _start(
         self,

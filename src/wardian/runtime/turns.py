@@ -77,7 +77,7 @@ def _request(command: Mail | ev.RunStarted) -> object:
     """What must be the same when a request is repeated."""
     if isinstance(command, Start | ev.RunStarted):
         brief = command.brief or ev.Brief()
-        return command.prompt, brief.files, brief.images
+        return command.prompt, [(call.name, call.arguments) for call in command.calls], brief.files, brief.images
     return command
 
 

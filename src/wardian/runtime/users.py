@@ -4,11 +4,13 @@ import re
 from copy import copy
 from dataclasses import replace
 from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from wardian.core import places
+from wardian.core.failures import UsageError
 from wardian.core.state import State
 from wardian.runtime.app import App
 from wardian.runtime.settings import Settings
@@ -21,6 +23,15 @@ def changed(settings: Settings, **values: Any) -> Settings:
     return new
 
 
+def own_folder(settings: Settings, user: str) -> Path:
+    return settings.home / "users" / user
+
+
+def check_users(app: App, settings: Settings) -> None:
+    if (process := app.spec.process) and process.single_user and settings["multi_user"]:
+        raise UsageError(f"The pack {process.pack} is for a single user, so it cannot be served with --multi-user.")
+
+
 def terms_of(user: str, settings: Settings, app: App) -> tuple[Settings, App]:
     """No approval opens a folder beyond --base-dir. Anyone but the owner lacks even that, has skills of their own, and
     of the rest only what --share names.
@@ -28,10 +39,10 @@ def terms_of(user: str, settings: Settings, app: App) -> tuple[Settings, App]:
     settings = changed(settings, confined=True)
     if user == places.OWNER:
         return settings, app
-    shared, own = (settings["share"] or "").replace(",", " ").split(), settings.home / "users" / user
+    shared, own = (settings["share"] or "").replace(",", " ").split(), own_folder(settings, user)
     sections = {
         section: {name: entry for name, entry in settings.chosen.get(section, {}).items() if name in shared}
-        for section in ("mcp_servers", "secrets")
+        for section in ("mcp_servers", "secrets", "memory_providers")
     }
     plugins = None if "plugins" in shared else str(own / "plugins")
     narrowed = changed(settings, **sections, plugins_dir=plugins, skills_dir=str(own / "skills"), guest=True)

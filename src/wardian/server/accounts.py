@@ -142,9 +142,9 @@ class Accounts:
     async def sign_out(self, login: str | None) -> None:
         await self._write("DELETE FROM logins WHERE id = ?", login)
 
-    def _key_for(self, user: str) -> bytes:
+    def _key_for(self, user: str) -> jwt.Key:
         """The owner's tokens can be had for the owner's key, so changing that key must end them."""
-        return f"{self._signing_key}{self._owner_digest if user == OWNER else ''}".encode()
+        return jwt.Key.from_secret(self._signing_key + self._owner_digest * (user == OWNER), "HS256")
 
     async def _tokens(self, user: str, login: str, refresh: str) -> dict[str, Any]:
         tokens = {

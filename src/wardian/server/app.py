@@ -24,6 +24,7 @@ from wardian.core.failures import UsageError, WardianError
 from wardian.runtime.app import App
 from wardian.runtime.resources import resources_for
 from wardian.runtime.settings import Settings
+from wardian.runtime.users import check_users
 from wardian.server import auth, chat, files, history, runs, sessions
 from wardian.server.callers import HandOver, Server
 from wardian.server.http import PREFIX, Refusal, iso, ok, refusal_of
@@ -156,6 +157,9 @@ class _Listener(uvicorn.Server):
 @asynccontextmanager
 async def serving(settings: Settings, app: App, hand_over: HandOver | None = None) -> AsyncIterator[Server]:
     """Listen, and on leaving drain. `Server.url` says where."""
+    check_users(app, settings)
+    if settings["open_registration"] and not settings["multi_user"]:
+        raise UsageError("--open-registration needs --multi-user.")
     host, port = settings["host"], settings["port"]
     try:
         door = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)

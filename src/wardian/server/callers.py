@@ -101,8 +101,8 @@ class Caller:
             return name or None
         full = resolve(name, os.environ)
         if not self.may("admin"):
-            offered = [settings["model"], *(settings["user_models"] or "").replace(",", " ").split()]
-            names = [each if each and ":" in each else resolve(each, os.environ) for each in offered]
+            offered = (settings["user_models"] or "").replace(",", " ").split()
+            names = [self.runs.model(settings["model"]), *(resolve(each, os.environ) for each in offered)]
             if full not in names:
                 raise Refusal(403, f"This server offers {', '.join(names)}. Its owner can add to --user-models.")
         return full

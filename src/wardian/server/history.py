@@ -15,6 +15,7 @@ from wardian.runtime.replay import replay
 from wardian.runtime.runs import DECISIONS
 from wardian.runtime.trace import Line as Traced
 from wardian.runtime.trace import events_of
+from wardian.server.accounts import Identity
 from wardian.server.callers import Caller
 from wardian.server.http import Body, Id, Line, Refusal, RunId, iso, ok
 from wardian.server.routing import RequiredKey, Who, routes
@@ -24,7 +25,7 @@ from wardian.store.store import RunInfo, Store
 router = routes("chat", "/runtime/runs/{runId}")
 PROCESS = {"processId": "wardian.run", "processVersion": "1"}
 _OUTCOMES = {"deny": "rejected", "due": "superseded"}
-_MEMORY_WRITES = ("memory_add", "memory_update", "memory_delete")
+_MEMORY_WRITES = ("memory_add", "memory_delete")
 
 
 @dataclass
@@ -53,12 +54,22 @@ class History:
         return cls(state.run, revision, path, tasks)
 
 
+def needs_a_role(wait: ev.Wait | None) -> bool:
+    return bool(wait and wait.detail.get("approverRole"))
+
+
 async def decide(
     caller: Caller, run: str, decision: ev.Decision, text: str, task: str | None = None, subject: str | None = None
 ) -> View:
-    """`task` and `subject` say what the person was shown."""
+    """`task` and `subject` say what the person was shown. A review that names a role is the owner's to pass."""
+    admin = caller.may("admin")
+    for other in await caller.store.runs("id = ? AND user_id != ?", run, caller.user) if admin else ():
+        if needs_a_role((await caller.store.result(run)).pending):
+            caller = Caller(caller.server, Identity(other.user_id))
     info = await caller.run(run)
     wait = (await caller.store.result(info.id)).pending
+    if needs_a_role(wait) and decision != "deny" and not admin:
+        raise Refusal(403, "That review names a role, so only the server's owner can approve it.")
     shown = task_view(info, wait) if wait else {}
     if task not in (None, shown.get("id")) or subject not in (None, shown.get("subjectHash")):
         raise Refusal(409, f"Run {run} no longer waits for that. Look at it again.", "HUMAN_TASK_STALE")

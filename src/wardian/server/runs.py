@@ -34,7 +34,7 @@ from wardian.server.http import (
     ok,
     refusal_of,
 )
-from wardian.server.routing import Who, routes
+from wardian.server.routing import Admin, Who, routes
 from wardian.server.views import View, run_view, unbegun_view
 from wardian.store.mailbox import Letter
 from wardian.store.store import NEEDS_A_PERSON, RunInfo, now_ms
@@ -68,6 +68,14 @@ async def list_runs(
     where += f" AND {_WHERE[status]}" if status else ""
     found = await caller.store.runs(where, *values, caller.user, limit=limit, after=after)
     return ok([await run_view(caller.store, info) for info in found])
+
+
+@router.get("/reviews")
+async def list_reviews(caller: Admin) -> Response:
+    """Every user's open tasks that name an approver's role. POST …/decision settles one."""
+    waiting = [await run_view(caller.store, info) for info in await caller.store.runs(NEEDS_A_PERSON)]
+    tasks = [run["pending"] | {"userId": run["userId"]} for run in waiting if run["pending"]]
+    return ok([task for task in tasks if task["detail"].get("approverRole")])
 
 
 async def _unbegun(caller: Caller, run: str) -> tuple[Letter, Start] | None:

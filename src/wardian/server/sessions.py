@@ -14,6 +14,9 @@ from wardian.core import events as ev
 from wardian.core.mail import Start
 from wardian.core.values import encode
 from wardian.runtime import inbox
+from wardian.runtime.app import App
+from wardian.runtime.runs import Runs
+from wardian.runtime.users import changed, check_users, own_folder
 from wardian.server.callers import Caller
 from wardian.server.files import workspace
 from wardian.server.http import Body, Id, Line, Refusal, SessionId, iso, ok
@@ -55,10 +58,15 @@ class React(Body):
     budget: Budgets = Budgets()
 
 
+class Reference(Body):
+    id: Line
+    version: Line | None = None
+
+
 class StartRun(Body):
     input: Any = None
     agent_id: Line | None = None
-    workflow_ref: Line | dict[str, str] | None = None
+    workflow_ref: Line | Reference | None = None
     domain_pack: dict[str, Any] | None = None
     metadata: dict[str, Any] = Field({})
     react: React | None = None
@@ -79,6 +87,27 @@ def _request(react: React) -> tuple[str, str, dict[str, Any]]:
     return (earlier and f"[Earlier]\n{earlier}[Now]\n") + turns[-1].content, "\n\n".join(filter(None, system)), most
 
 
+async def _with_workflow(caller: Caller, runs: Runs, body: StartRun) -> App:
+    served, wanted = runs.app.spec.process, body.workflow_ref
+    workflow = wanted.id if isinstance(wanted, Reference) else wanted
+    if body.domain_pack is None:
+        if workflow not in (None, served and served.workflow):
+            raise Refusal(404, f"There is no workflow {workflow!r}. Send its domainPack.", "WORKFLOW_NOT_FOUND")
+        return runs.app
+    if served and not caller.may("admin"):
+        raise Refusal(403, f"This server follows the pack {served.pack}, and no other.")
+    from wardian.runtime.binding import with_pack
+
+    settings = changed(runs.settings)
+    settings.home = own_folder(runs.settings, caller.user)  # Where a pack's prompt files are looked for.
+    app = await asyncio.to_thread(with_pack, runs.app, body.domain_pack, settings, {"workflow": workflow})
+    assert app.spec.process
+    if any(app.spec.process.servers.values()):
+        raise Refusal(403, "A pack that is sent may name the server's MCP servers, but give no command or URL.")
+    check_users(app, settings)
+    return app
+
+
 @router.post("/runtime/sessions/{sessionId}/commands/start-run", status_code=202)
 async def start_run(session: SessionId, body: StartRun, key: RequiredKey, caller: Who) -> Response:
     """Put a run in line. It is on disk by the answer, and starts when the session's earlier runs have finished."""
@@ -91,9 +120,10 @@ async def start_run(session: SessionId, body: StartRun, key: RequiredKey, caller
     else:
         prompt, instructions, settings = body.input, "", {}
     async with caller.starting(body.agent_id, instructions, **settings) as runs:
-        if not isinstance(prompt, str):
+        runs = replace(runs, app=await _with_workflow(caller, runs, body), patient=True)
+        if not isinstance(prompt, str) or (runs.app.spec.process and not body.react):
             prompt = encode(prompt).decode()
-        posted = await replace(runs, patient=True).start(prompt, session, key, metadata=body.metadata)
+        posted = await runs.start(prompt, session, key, metadata=body.metadata)
     return ok(next(each for each in await _commands(caller, session) if each["runId"] == posted.run_id), 202)
 
 
@@ -155,9 +185,6 @@ async def _forget(caller: Caller, session: str) -> None:
         raise Refusal(409, f"Session {session} has a run that is running or in line. Cancel it first.")
     await caller.server.resources.services[Caches].forget(caller.runs.settings.chosen, caller.user)
     await caller.server.limits.keep_spending(caller.user, session)
-    async with store.db.transaction():
-        for table in "conversations", "replies":
-            await store.db.rows(f"DELETE FROM {table} WHERE user_id = ? AND session = ?", caller.user, session)
     await delete_session(store, caller.user, session)
 
 

@@ -1,0 +1,194 @@
+"""`wardian serve` under load: python benchmarks/server.py [chats] [steps] [waiting] [listing]
+
+The model and the clients are bare sockets in this process, so that they take as little as can be of the two cores.
+"""
+
+import asyncio
+import json
+import os
+import re
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import asynccontextmanager, closing
+from pathlib import Path
+
+import apsw
+import psutil
+
+KEY = "benchmark-key-0123456789"
+SESSIONS, TURNS, PIECES = int(os.environ.get("SESSIONS", 500)), 5, 5
+APP = '''
+from wardian import Agent, tool
+
+@tool(effect="read")
+async def stock(sku: str) -> int:
+    """Units in the warehouse."""
+    return 7
+
+agent = Agent(tools=[stock])
+'''
+
+
+def chunk(delta, finish=None):
+    usage = {"usage": {"prompt_tokens": 100, "completion_tokens": 10}} if finish else {}
+    event = {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}], **usage}
+    data = (f"data: {json.dumps(event)}\n\n" + "data: [DONE]\n\n" * bool(finish)).encode()
+    return b"%x\r\n%b\r\n" % (len(data), data) + b"0\r\n\r\n" * bool(finish)
+
+
+def calling(name, **arguments):
+    function = {"name": name, "arguments": json.dumps(arguments)}
+    return chunk({"tool_calls": [{"index": 0, "id": "c", "type": "function", "function": function}]}, "tool_calls")
+
+
+async def model(reader, writer):
+    """What it does is in the request: `slow;` writes for a second, `steps=N;` calls a tool, `ask;` asks."""
+    try:
+        while head := await reader.readuntil(b"\r\n\r\n"):
+            body = await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
+            began = time.monotonic()
+            writer.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n")
+            if b"slow;" in body:
+                for piece in range(1, PIECES + 1):
+                    await asyncio.sleep(began + piece / PIECES - time.monotonic())
+                    writer.write(chunk({"content": "word "}, "stop" if piece == PIECES else None))
+            elif b"ask;" in body:
+                writer.write(calling("ask_user", question="Which?"))
+            elif (done := body.count(b'"role":"tool"')) < int(re.search(rb"steps=(\d+);", body)[1]):
+                writer.write(calling("stock", sku=f"A-{done}"))
+            else:
+                writer.write(chunk({"content": "done"}, "stop"))
+    except (asyncio.IncompleteReadError, ConnectionError):
+        writer.close()
+
+
+class Connection:
+    def __init__(self, port):
+        self.port, self.writer = port, None
+
+    async def ask(self, path, body=None):
+        """The seconds that it took, and the reply."""
+        if not self.writer:
+            self.reader, self.writer = await asyncio.open_connection("127.0.0.1", self.port, limit=1 << 24)
+        data = b"" if body is None else json.dumps(body).encode()
+        head = f"{'POST' if data else 'GET'} /api/v1{path} HTTP/1.1\r\nHost: localhost\r\nX-API-Key: {KEY}\r\n"
+        began = time.monotonic()
+        self.writer.write(
+            f"{head}Content-Type: application/json\r\nContent-Length: {len(data)}\r\n\r\n".encode() + data
+        )
+        head = await self.reader.readuntil(b"\r\n\r\n")
+        length = re.search(rb"content-length: (\d+)", head)
+        reply = await (self.reader.readexactly(int(length[1])) if length else self.reader.readuntil(b"\r\n0\r\n\r\n"))
+        assert head.startswith(b"HTTP/1.1 20"), reply
+        return time.monotonic() - began, reply
+
+
+@asynccontextmanager
+async def wardian(home, model_port):
+    (home / "shop.py").write_text(APP)
+    env = os.environ | {"WARDIAN_HOME": str(home), "WARDIAN_API_KEY": KEY, "WARDIAN_MODEL": "openai:bench"}
+    env |= {"OPENAI_BASE_URL": f"http://127.0.0.1:{model_port}/v1", "OPENAI_API_KEY": "bench"}
+    launcher = os.environ.get("LAUNCHER", "").split()  # Such as: python -m cProfile -o FILE
+    command = *launcher, Path(sys.executable).with_name("wardian"), "serve", "--port", "0", "--app", home / "shop.py"
+    process = await asyncio.create_subprocess_exec(*command, env=env, stderr=asyncio.subprocess.PIPE)
+    try:
+        yield int(re.search(rb"1:(\d+)", await process.stderr.readline())[1]), psutil.Process(process.pid)
+    finally:
+        process.terminate()
+        sys.stderr.write((await process.communicate())[1].decode().partition("\n")[2])
+
+
+def cpu(process):
+    return sum(process.cpu_times()[:2])
+
+
+async def talk(port, name, spread):
+    """The milliseconds beyond the model's second, for each turn of each session."""
+
+    async def session(number):
+        connection, added = Connection(port), []
+        await asyncio.sleep(spread * number / SESSIONS)
+        for _ in range(TURNS):
+            took, reply = await connection.ask("/chat/stream", {"message": "slow;", "sessionId": f"{name}-{number}"})
+            assert b'"type":"done"' in reply or b"[DONE]" in reply, reply
+            added.append((took - 1) * 1000)
+        connection.writer.close()
+        return added
+
+    added = [ms for turns in await asyncio.gather(*map(session, range(SESSIONS))) for ms in turns]
+    return f"p50 {statistics.median(added):.0f} ms, p99 {statistics.quantiles(added, n=100)[98]:.0f} ms"
+
+
+async def chats(home, model_port):
+    print(f"{SESSIONS} sessions, each sending its next message as soon as it is answered. Target: p99 100 ms, 500 MB")
+    print(f"  straight to the model: {await talk(model_port, 'direct', 1)} added")
+    async with wardian(home, model_port) as (port, process):
+        await Connection(port).ask("/chat", {"message": "steps=0;"})
+        for name, spread in ("arriving over a second", 1), ("all at once", 0):
+            before, added = cpu(process), await talk(port, spread, spread)
+            each = (cpu(process) - before) * 1000 / SESSIONS / TURNS
+            print(f"  {name}: {added} added, {each:.2f} ms of CPU a chat, {process.memory_info().rss >> 20} MB")
+
+
+async def steps(home, model_port, sessions=50, length=40):
+    async with wardian(home, model_port) as (port, process):
+        await Connection(port).ask("/chat", {"message": "steps=1;"})
+        before, began, message = cpu(process), time.monotonic(), {"message": f"steps={length - 1};"}
+        await asyncio.gather(*(Connection(port).ask("/chat", message) for _ in range(sessions)))
+        rate, each = sessions * length / (time.monotonic() - began), (cpu(process) - before) * 1000 / sessions / length
+    print(f"{rate:.0f} durable steps a second, {each:.2f} ms of CPU each. Target: 500")
+
+
+async def fill(port, count, message):
+    async def some(connection):
+        for _ in range(count // 50):
+            await connection.ask("/chat", {"message": message})
+
+    await asyncio.gather(*(some(Connection(port)) for _ in range(50)))
+
+
+async def waiting(home, model_port, seconds=35):
+    for count in 0, 10_000:
+        async with wardian(home, model_port) as (port, _):
+            await fill(port, count, "ask;")
+        async with wardian(home, model_port) as (port, process):
+            await asyncio.sleep(1)
+            before = cpu(process)
+            await asyncio.sleep(seconds)
+            share = (cpu(process) - before) / seconds
+            print(f"{count:,} waiting runs: {share:.2%} of a core, {process.memory_info().rss >> 20} MB")
+
+
+async def listing(home, model_port):
+    """A thousand real runs, whose rows are then copied."""
+    async with wardian(home, model_port) as (port, _):
+        await fill(port, 1000, "steps=0;")
+        for copies in 0, 99:
+            with closing(apsw.Connection(str(home / "wardian.db"))) as db, db:
+                db.set_busy_timeout(10_000)
+                names = [row[1] for row in db.execute("PRAGMA table_info(runs)") if row[1] != "n"]
+                for n in range(1, copies + 1):
+                    new = {"id": f"id || {n}", "session": f"session || {n}", "started": f"started - {n}000000"}
+                    values = ", ".join(new.get(name, name) for name in names)
+                    db.execute(f"INSERT INTO runs ({', '.join(names)}) SELECT {values} FROM runs WHERE n <= 1000")
+                deep = db.execute("SELECT id FROM runs ORDER BY started LIMIT 1 OFFSET 100").get
+            paths = {"first page": "/runtime/runs", "deep page": f"/runtime/runs?before={deep}"}
+            paths |= {"inbox": "/runtime/runs?status=waiting_human", "sessions": "/memory/permanent"}
+            connection, times = Connection(port), []
+            for name, path in paths.items():
+                times.append(f"{name} {min([(await connection.ask(path))[0] for _ in range(30)]) * 1000:.2f} ms")
+            print(f"{1000 * (copies + 1):,} runs: {', '.join(times)}")
+
+
+async def main():
+    async with await asyncio.start_server(model, "127.0.0.1", 0, backlog=2048) as server:
+        for part in chats, steps, waiting, listing:
+            if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+                with tempfile.TemporaryDirectory() as home:
+                    await part(Path(home), server.sockets[0].getsockname()[1])
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
