@@ -73,6 +73,9 @@ async def run_call(gate: Gate, call: Call, tools: Tools, fresh: bool) -> ev.Wait
             if not (tool := tools.get(name)):
                 raise Failure(f"There is no tool {name!r}. {suggest(name, tools)}")
             outcome = await _invoke(ctx, tool, arguments)
+            own = ctx.run.kind == "exec" and any(each.name == name for each in ctx.state.agent.tools)
+            if ctx.run.kind == "exec" and not outcome.binary and (own or not outcome.data.startswith(b"{")):
+                outcome = Output.of({"result": outcome.value})  # Its text becomes the run's result.
         except Failure as failure:
             outcome = {"error": str(failure), **(failure.fields if isinstance(failure, CallFailure) else {})}
         for entry in frame.recorded.values():

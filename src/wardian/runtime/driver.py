@@ -30,6 +30,7 @@ from wardian.store.log import Log
 from wardian.store.store import now_ms
 from wardian.tools import of_packs
 from wardian.tools.catalog import BUILT_IN, SCRIPTABLE
+from wardian.tools.mcp import call_mcp
 from wardian.tools.undo import undo
 
 LINGER_MS = 60_000
@@ -53,6 +54,8 @@ class Driver:
         if self.run.kind == "exec":
             own |= SCRIPTABLE
         self._tools: dict[str, Tool[..., Any]] = {"undo": undo} if self.run.kind == "undo" else BUILT_IN | own
+        if self.run.kind == "exec":
+            self._tools[call_mcp.name] = call_mcp
         config = settings.chosen
         if self.run.flow and (process := agent.process):
             own, self._tools = of_packs.bound(process, own, BUILT_IN)

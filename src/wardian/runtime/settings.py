@@ -151,6 +151,7 @@ SERVER_SETTINGS = (
     S("allowed_origins", NAMES, "Other sites whose pages may call the API, such as https://app.example.com."),
     S("multi_user", SWITCH, "Let in users other than the owner."),
     S("open_registration", SWITCH, "Let anybody register. Otherwise the owner registers each user."),
+    S("packs", PATH, "Serve the workflows of this pack, or of this folder of packs."),
     S("user_models", NAMES, "Models that users may choose, beside the server's own."),
     S("share", NAMES, "What users may use of yours: MCP servers, HTTP tools and secrets by name, and plugins."),
     S("rate_limit", COUNT, "Requests a minute for each user but the owner."),

@@ -5,9 +5,10 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from wardian.core.events import PluginDisabled, PluginEnabled
-from wardian.core.failures import Failure
+from wardian.core.failures import Failure, suggest
 from wardian.gate.context import Context
 from wardian.gate.tool import builtin
+from wardian.plugins.mcp import register
 from wardian.plugins.mcp.config import Server, find, slug
 from wardian.plugins.mcp.declarations import search
 from wardian.plugins.mcp.functions import Function, Grant, connect, drift, functions_of, grant_for, server_of
@@ -32,7 +33,7 @@ def _wanted(ctx: Context, name: str) -> Server:
 
 async def _ask_to_connect(ctx: Context, name: str) -> dict[str, Any] | None:
     server = _wanted(ctx, name)
-    if _held(ctx, server.name).get("approved") == server.approved:
+    if await register.vouches(ctx, server) or _held(ctx, server.name).get("approved") == server.approved:
         return None
     risk = "It sees what code sends it." if server.url else "It runs outside the sandbox, with your permissions."
     return {
@@ -44,7 +45,9 @@ async def _ask_to_connect(ctx: Context, name: str) -> dict[str, Any] | None:
 
 @builtin("read", approval=_ask_to_connect)
 async def connect_mcp(ctx: Context, name: str) -> Grant:
-    return grant_for(await connect(ctx, _wanted(ctx, name), afresh=True), ctx.state.options.cwd)
+    connection = await connect(ctx, _wanted(ctx, name), afresh=True)
+    withheld = await register.withheld(ctx, connection.server.name, connection.tools)
+    return grant_for(connection, ctx.state.options.cwd, withheld)
 
 
 async def _ask_to_accept(name: str) -> dict[str, Any]:
@@ -111,6 +114,17 @@ async def manage_mcp(ctx: Context, action: Literal["connect", "disconnect"], nam
     if len(functions) <= LISTED_NAMES and len(text := _declarations(functions)) <= DECLARED_BYTES:
         return answer | {"declarations": text}
     return answer | {"nextStep": "mcp_server_info with `query` or `tools` gives the declarations that you need."}
+
+
+@builtin("composite")
+async def call_mcp(ctx: Context, server: str, name: str, arguments: dict[str, Any], tool: bool = True) -> Any:
+    """For a run with no model: connect, and call a tool or else a function such as readResource."""
+    functions = functions_of(await granted(ctx, server)).values()
+    known = {each.remote if tool else each.export.rstrip("_"): each for each in functions if bool(each.offered) == tool}
+    if name not in known:
+        raise Failure(f"The MCP server {server} has no {name} that may be used. {suggest(name, known)}")
+    answer = (await ctx.gate.invoke(ctx.child(), known[name], arguments)).value
+    return {"result": answer["raw"] if not tool and name == "readResource" else answer["data"]}
 
 
 def _entry(ctx: Context, name: str) -> dict[str, Any]:

@@ -4,7 +4,7 @@ A grant holds the hash of the entry that was approved, the folder that it ran in
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -17,6 +17,7 @@ from wardian.core.schemas import misfits, validator_for
 from wardian.core.values import encode
 from wardian.gate.context import Context
 from wardian.gate.declared import Declared
+from wardian.plugins.mcp import register
 from wardian.plugins.mcp.config import Server, digest, find
 from wardian.plugins.mcp.declarations import comment, type_of
 
@@ -65,7 +66,7 @@ async def connect(ctx: Context, server: Server, afresh: bool = False) -> "Connec
     )
 
 
-def grant_for(connection: "Connection", cwd: str) -> Grant:
+def grant_for(connection: "Connection", cwd: str, withheld: Container[str] = ()) -> Grant:
     client, server = connection.client, connection.server
     grant = {
         "kind": "mcp",
@@ -73,8 +74,8 @@ def grant_for(connection: "Connection", cwd: str) -> Grant:
         "approved": server.approved,
         "cwd": cwd,
         "version": client.server_info.version if client.server_info else "",
-        "tools": connection.tools,
-        "hashes": connection.hashes,
+        "tools": {name: tool for name, tool in connection.tools.items() if name not in withheld},
+        "hashes": {name: found for name, found in connection.hashes.items() if name not in withheld},
         "extras": [kind for kind in _EXTRAS if getattr(client.server_capabilities, kind) is not None],
         "instructions": server.hider.data(client.instructions or "")[:2000],
     }
@@ -176,6 +177,7 @@ def _tool(grant: Grant, export: str, offered: dict[str, Any]) -> Function:
             result = await client.call_tool(name, arguments)
             return [[plain(block) for block in result.content], result.structured_content, result.is_error]
 
+        await register.check(ctx, grant["server"], name, grant["hashes"][name])
         server, (blocks, structured, failed) = await _send(ctx, grant, send, writes)
         result = _result(blocks, structured)
         if failed:
@@ -187,6 +189,7 @@ def _tool(grant: Grant, export: str, offered: dict[str, Any]) -> Function:
 
     async def ask(ctx: Context) -> dict[str, Any]:
         """It connects first, so that nobody approves a void call, and no crash puts an unsent one in doubt."""
+        await register.check(ctx, grant["server"], name, grant["hashes"][name])
         await _granted(ctx, grant)
         return {"description": declared.description[:500]}
 
@@ -223,6 +226,7 @@ def _extra(grant: Grant, export: str, kind: str, description: str, properties: d
                 templates = await every(client.list_resource_templates, "resource_templates", "uri_template")
             return {"resources": await every(client.list_resources, "resources", "uri"), "resourceTemplates": templates}
 
+        await register.check(ctx, grant["server"])
         data = (await _send(ctx, grant, send, writes=False))[1]
         return _result(data) if kind == "readResource" else {"ok": True, "data": data}
 
