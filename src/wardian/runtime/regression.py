@@ -1,6 +1,7 @@
 """A pack's regression cases: recorded runs, replayed with no model under the pack as it is today."""
 
 import asyncio
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -26,7 +27,7 @@ from wardian.runtime.binding import process_of
 from wardian.runtime.fixtures import Fixture, observed, play, read_fixture, record
 from wardian.runtime.runs import Runs
 
-AT_ONCE = 4
+AT_ONCE = min(os.cpu_count() or 1, 8)
 DIFF_LINES = 60
 _NOT_XML = re.compile("[^\t\n\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
