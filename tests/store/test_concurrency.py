@@ -183,12 +183,15 @@ async def test_the_loop_runs_while_a_commit_waits_for_a_lock_and_a_cancel_loses_
 
 
 @on_sqlite
-async def test_the_write_ahead_log_stays_small_under_constant_writing(store, path, monkeypatch):
+async def test_the_write_ahead_log_stays_small_and_emptying_it_wakes_nobody(store, path, monkeypatch):
     monkeypatch.setattr(sqlite, "CHECKPOINT_PAGES", 20)
-    for n in range(600):
-        async with store.db.transaction(sync=True):
-            await store.db.rows("INSERT INTO blobs VALUES ('me', ?, NULL, zeroblob(20000))", str(n))
+    monkeypatch.setattr(sqlite, "POLL_SECONDS", 0.005)
+    with store.watch("quiet") as changed:
+        for n in range(600):
+            async with store.db.transaction(sync=True):
+                await store.db.rows("INSERT INTO blobs VALUES ('me', ?, NULL, zeroblob(20000))", str(n))
     assert path.with_name("wardian.db-wal").stat().st_size < 600 * 20_000 / 2
+    assert not changed.is_set()
 
 
 async def test_a_store_that_was_restored_from_a_backup_syncs_too(path, tmp_path):

@@ -230,3 +230,14 @@ async def test_an_owner_that_wakes_before_anybody_has_taken_over_carries_on(stor
     await asyncio.sleep(1.5)
     frozen.send_signal(signal.SIGCONT)
     assert frozen.communicate() == ("writing\n", "")
+
+
+@on_postgres
+async def test_a_process_that_ends_at_once_still_announces_and_gives_its_lease_up(store, rival):
+    with store.watch("mail") as changed:
+        await asyncio.sleep(0.3)
+        changed.clear()
+        await rival.mail.post("s", "in", b"{}")
+        rival.close()
+        await asyncio.wait_for(changed.wait(), 5)
+    assert not await store.leases.is_alive(rival.leases.me)

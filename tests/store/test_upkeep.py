@@ -206,8 +206,7 @@ async def test_nothing_expires_that_an_unfinished_run_or_undo_needs(store, base)
 async def test_damage_is_reported_and_never_written_to_a_file(run, agent, store, sql, base, damage, problem):
     done = run()
     sql(damage)
-    (found,) = await verify(store)
-    assert problem in found
+    assert {problem in found for found in await verify(store)} == {True}
     with pytest.raises(StoreError, match=problem):
         agent.undo(done.run_id)
     assert (base / "a.txt").read_text() == "FERN " * 5000

@@ -95,6 +95,7 @@ class Log:
         self._commits, self._synced = 0, -1  # The last owner may have died before it synced.
         self._safe_until = math.inf
         self._broken: Exception | None = None
+        self._hashed = b"", sha256().hexdigest()
 
     def append(self, event: ev.Event, at: int | None = None) -> None:
         at = at or now_ms()
@@ -123,10 +124,18 @@ class Log:
         """An `expiring` blob goes with the run's journal; any other stays as long as the session."""
         return self.keep(data, self.state.run.id if expiring and self.state.run else "")
 
-    def keep(self, data: bytes, expires_with: str) -> ev.Blob:
-        digest = sha256(data).hexdigest()
+    def digest(self, data: bytes) -> str:
+        """A large value passes through several hands, so the latest is not hashed again."""
+        if data is not self._hashed[0]:
+            self._hashed = data, sha256(data).hexdigest()
+        return self._hashed[1]
+
+    def keep(self, data: bytes, expires_with: str | None) -> ev.Blob:
+        """With None the session does not hold it: a step of the same commit must, or it is swept."""
+        digest = self.digest(data)
         self._batch.blobs[digest] = data
-        self._batch.refs.add((expires_with, digest))
+        if expires_with is not None:
+            self._batch.refs.add((expires_with, digest))
         self._batch.size += len(data)
         return ev.Blob(digest, len(data))
 
@@ -134,7 +143,8 @@ class Log:
         for batch in self._batch, self._sealed:
             if batch and digest in batch.blobs:
                 return batch.blobs[digest]
-        return await self.store.blob(self.state.user, digest)
+        self._hashed = await self.store.blob(self.state.user, digest), digest
+        return self._hashed[0]
 
     def include(self, step: Callable[[], Awaitable[None]]) -> None:
         """Run `step` inside the next commit's transaction, after its blobs are stored and only if it is not fenced."""
@@ -197,9 +207,9 @@ class Log:
         store, begun = self.store, False
         try:
             staged = await store.blobs.stage(self.state.user, batch.blobs)
-            safe_until = await store.leases.owners.assure()
             async with store.db.transaction():
                 begun = True
+                safe_until = await store.leases.owners.assure()
                 await self._write(batch, staged)
         except Exception as error:
             self._broken = error

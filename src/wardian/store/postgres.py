@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import islice
 from typing import Any
 from zlib import crc32
 
@@ -27,6 +26,7 @@ POOL_SIZE = 10
 RECONNECT_SECONDS = 60.0
 ANNOUNCE_SECONDS = 0.02
 _QUEUE_BYTES = 4 << 20
+_TOPICS = 600  # A notice is under 8,000 bytes.
 _UNMET = "WD001"
 _DEFAULTS: dict[str, Any] = {
     "connect_timeout": 10,
@@ -85,7 +85,7 @@ def _bound(sql: str, values: Sequence[Any], literal: Callable[[Any], bytes]) -> 
     return b"".join(parts)
 
 
-def _readable(connection: Connection, ms: int) -> bool:
+def _readable(connection: psycopg.BaseConnection[Any], ms: int) -> bool:
     waiting = select.poll()
     waiting.register(connection.pgconn.socket, select.POLLIN)
     return bool(waiting.poll(ms))
@@ -112,7 +112,9 @@ class Postgres(Database):
         self._exchanges: dict[asyncio.Task[Any] | None, _Exchange] = {}
         self._tasks: dict[object, asyncio.Task[None]] = {}
         self._news: set[int] = set()
+        self._sending: list[int] = []
         self._closed = False
+        self._away_since = 0.0
         try:
             self._options = {**_DEFAULTS, **conninfo_to_dict(url.secret)}
         except (psycopg.Error, UnicodeError):  # The library's message would quote the password.
@@ -157,12 +159,13 @@ class Postgres(Database):
 
     async def _take(self) -> Connection:
         """psycopg_pool would spend a round trip on each check. A connection that has been ended is simply readable."""
-        pause, deadline = 0.02, time.monotonic() + RECONNECT_SECONDS
-        while self._idle:
-            if not _readable(connection := self._idle.pop(), 0):
-                return connection
-            connection.pgconn.finish()
+        pause = 0.02
         while True:
+            while self._idle:
+                if not _readable(connection := self._idle.pop(), 0):
+                    self._away_since = 0.0
+                    return connection
+                connection.pgconn.finish()
             try:
                 connection = await Connection.connect(context=_ADAPTERS, **self._options)
                 try:
@@ -170,9 +173,11 @@ class Postgres(Database):
                 except BaseException:
                     connection.pgconn.finish()
                     raise
+                self._away_since = 0.0
                 return connection
             except psycopg.Error as error:
-                if time.monotonic() > deadline:
+                self._away_since = self._away_since or time.monotonic()  # Shared, or each in line would wait anew.
+                if time.monotonic() > self._away_since + RECONNECT_SECONDS:
                     raise self._explain(error, "cannot be reached", "When it is back, use --resume") from None
             await asyncio.sleep(pause := min(pause * 2, 1))
 
@@ -196,10 +201,11 @@ class Postgres(Database):
     async def _send(self, exchange: _Exchange) -> list[Any]:
         """The rows of the last statement."""
         connection = exchange.connection = exchange.connection or await self._take()
-        queue, exchange.queue, exchange.size = exchange.queue, [], 0
         try:
             literal = Transformer(connection).as_literal
-            cursor = await connection.execute(b"\n;".join(_bound(*statement, literal) for statement in queue))
+            message = b"\n;".join(_bound(*statement, literal) for statement in exchange.queue)
+            exchange.queue, exchange.size = [], 0
+            cursor = await connection.execute(message)
             await cursor.set_result(-1)
             return [] if cursor.rownumber is None else await cursor.fetchall()
         except asyncio.CancelledError:
@@ -297,17 +303,17 @@ class Postgres(Database):
             self._news |= topics
             self.keep_up(self._broadcast)
 
-    def _notice(self) -> str:
-        topics = list(islice(self._news, 600))  # A payload is under 8,000 bytes.
-        self._news.difference_update(topics)
-        return f"NOTIFY wardian, '{' '.join(map(str, [self.name, *topics]))}'"
+    def _notice(self, topics: list[int]) -> str:
+        return f"NOTIFY wardian, '{' '.join(map(str, [self.name, *topics]))}';"
 
     async def _broadcast(self) -> None:
         """Apart from the commits, because those that NOTIFY take turns across the whole server."""
         while self._news:
+            self._sending = [self._news.pop() for _ in range(min(len(self._news), _TOPICS))]
             with suppress(StoreError):
-                await self.aside(self._notice())
-            await asyncio.sleep(ANNOUNCE_SECONDS)
+                await self.aside(self._notice(self._sending))
+            self._sending = []
+            await asyncio.sleep(ANNOUNCE_SECONDS if len(self._news) < _TOPICS else 0)
 
     def _listen(self) -> None:
         self.keep_up(self._hear)
@@ -348,13 +354,17 @@ class Postgres(Database):
 
     def close(self) -> None:
         """Nothing depends on the last words: without them, others find out when the lease has run out."""
+        if self._tasks and not self._closed:
+            news = self._notice([*self._sending, *self._news][:_TOPICS])
+            with suppress(psycopg.Error):
+                last = self._idle.pop() if self._idle else psycopg.connect(**{**self._options, "connect_timeout": 2})
+                try:
+                    last.pgconn.send_query(f"{news} DELETE FROM owners WHERE name = '{self.name}'".encode())
+                    _readable(last, 1000)
+                finally:
+                    last.pgconn.finish()
         self._closed = True
         for task in self._tasks.values():
             task.cancel()
-        if self._idle:
-            with suppress(psycopg.Error):
-                goodbye = f"DELETE FROM owners WHERE name = '{self.name}'; {self._notice()}"
-                self._idle[-1].pgconn.send_query(goodbye.encode())
-                _readable(self._idle[-1], 1000)
         while self._idle:
             self._idle.pop().pgconn.finish()

@@ -201,10 +201,8 @@ class Sqlite(Database):
         return apsw.SQLITE_OK
 
     def _checkpoint(self) -> None:
-        # Only the second pass keeps writers out. The first write after it syncs the log's new header.
-        with suppress(StoreError):
-            passes = "PRAGMA wal_checkpoint(PASSIVE); PRAGMA wal_checkpoint(RESTART)"
-            self._aside(f"{passes}; PRAGMA application_id = {APPLICATION_ID}", 0.05)
+        with suppress(StoreError):  # Only the second pass keeps writers out.
+            self._aside("PRAGMA wal_checkpoint(PASSIVE); PRAGMA wal_checkpoint(RESTART)", 0.05)
 
     def _aside(self, sql: str, patience: float) -> list[Any]:
         try:
