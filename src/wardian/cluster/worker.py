@@ -1,0 +1,153 @@
+"""A worker: one activity, which advances a session with the ordinary driver."""
+
+import asyncio
+import logging
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from importlib.metadata import version
+
+from temporalio import activity
+from temporalio.worker import Worker
+
+from wardian.cluster.engine import Engine, connect
+from wardian.cluster.relay import relay, sweep
+from wardian.cluster.workflow import ADVANCE, AGAIN, Session
+from wardian.core.events import RunKind
+from wardian.core.failures import UsageError, WardianError
+from wardian.core.mail import Start
+from wardian.core.options import AgentSpec, Options
+from wardian.core.places import in_workspace
+from wardian.models.providers import Models
+from wardian.runtime import inbox, turns
+from wardian.runtime.app import App
+from wardian.runtime.resources import Resources, resources_for
+from wardian.runtime.runs import Runs
+from wardian.runtime.settings import Settings
+from wardian.runtime.users import terms_of
+from wardian.sandbox import engines
+from wardian.store.store import now_ms
+
+GOODBYE_SECONDS = 5
+_log = logging.getLogger("wardian")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Equipped(App):
+    """A run's server checked only its own machine. What this one lacks, another worker may have."""
+
+    providers: Models
+    sandboxes: frozenset[str]
+
+    def can_advance(self, kind: RunKind, agent: AgentSpec, options: Options) -> bool:
+        folder = options.base_dir
+        if folder and not in_workspace(folder) and not os.path.isdir(folder):
+            return False
+        return super().can_advance(kind, agent, options) and options.limits.engine in self.sandboxes
+
+    def has_model(self, name: str) -> bool:
+        if not super().has_model(name):
+            return False
+        try:
+            return name in [model.name for model in self.models] or bool(self.providers.open(name))
+        except UsageError:
+            return False
+
+
+class _Advancer:
+    def __init__(self, resources: Resources, settings: Settings, app: App, engine: Engine) -> None:
+        self._resources, self._settings, self._engine = resources, settings, engine
+        named = settings["sandbox"] or "auto"
+        sandboxes = frozenset({engines.choose(named, settings.home), "process" if named == "auto" else named})
+        self._app = _Equipped(**vars(app), providers=resources.models, sandboxes=sandboxes)
+        self._tasks: dict[str, asyncio.Task[float | None]] = {}
+        self._closing = False
+
+    @activity.defn(name=ADVANCE)
+    async def advance(self, session: str) -> float | None:
+        """The lease says who owns a session. So the run goes on if Temporal cancels this, or gives it up for dead."""
+        if self._closing or session in self._tasks:
+            return AGAIN
+        task = self._tasks[session] = asyncio.create_task(self._advance(session))
+        while not task.done():
+            with suppress(asyncio.CancelledError):
+                if not (await asyncio.wait([task], timeout=self._engine.lease / 4))[0]:
+                    activity.heartbeat()
+        return task.result()
+
+    async def _advance(self, session: str) -> float | None:
+        """It raises nothing, since an error's text would enter Temporal's history."""
+        try:
+            for (user,) in await self._resources.store.db.rows("SELECT user_id FROM sessions WHERE id = ?", session):
+                runs = Runs(self._resources, *terms_of(user, self._settings, self._app), user=user)
+                return await self._what_is_left(session, runs.app) if await turns.advance(runs, session) else AGAIN
+            return None
+        except Exception as error:
+            _log.error("Session %s stopped: %s", session, error, exc_info=not isinstance(error, WardianError))
+            return AGAIN
+        finally:
+            del self._tasks[session]
+
+    async def _what_is_left(self, session: str, app: App) -> float | None:
+        store = self._resources.store
+        run = next((run for run in await store.runs("session = ?", session, limit=1) if not run.finished), None)
+        letters = await store.mail.letters("session = ? AND state = 'queued'", session)
+        commands = [inbox.decode(letter.body) for letter in letters if letter.box == "in"]
+        starts = [command for command in commands if isinstance(command, Start)]
+        lacking = (
+            run.status == "running" if run else not all(app.can_advance(s.kind, s.agent, s.options) for s in starts)
+        )
+        if lacking and not self._closing:
+            _log.warning("Session %s is left for a worker with its tools, model, sandbox and folder.", session)
+        # Only a patient request has a reason to wait, and only behind a run.
+        if lacking or len(letters) > (sum(start.patient for start in starts) if run else 0):
+            return AGAIN
+        if run is None or run.due is None:
+            return None
+        return (run.due - now_ms()) / 1000 if run.due > now_ms() else AGAIN
+
+    async def close(self, grace: float) -> None:
+        """Runs that have not come to rest in `grace` seconds are left, after any write in flight, for the next."""
+        self._closing = True
+        if self._tasks:
+            await asyncio.wait(self._tasks.values(), timeout=grace)
+        for session in self._tasks:
+            self._resources.leave(session)
+        if self._tasks:
+            await asyncio.wait(self._tasks.values())
+
+
+@asynccontextmanager
+async def working(settings: Settings, app: App, stop: asyncio.Event) -> AsyncIterator[str]:
+    """Work, and on leaving drain. It gives the name of the queue, and sets `stop` if Temporal turns it away."""
+    async with resources_for(settings) as resources:
+        engine = await connect(settings, resources.store)
+        advancer = _Advancer(resources, settings, app, engine)
+        worker = Worker(
+            engine.client,
+            task_queue=engine.queue,
+            workflows=[Session],
+            activities=[advancer.advance],
+            build_id=version("wardian"),
+            max_concurrent_activities=settings["worker_sessions"],
+            max_cached_workflows=0,  # Otherwise a wake-up would first wait for the worker that had it, dead or not.
+            max_heartbeat_throttle_interval=timedelta(seconds=engine.lease / 4),
+            disable_eager_activity_execution=True,
+        )
+        polling = asyncio.create_task(worker.run())
+        chores = [asyncio.create_task(chore(resources.store, engine)) for chore in (relay, sweep)]
+        for task in polling, *chores:
+            task.add_done_callback(lambda _: stop.set())
+        try:
+            yield engine.queue
+        finally:
+            ended = [task for task in (polling, *chores) if task.done()]
+            for task in chores:
+                task.cancel()
+            goodbye = asyncio.create_task(worker.shutdown())
+            await advancer.close(settings["drain_time"])
+            await asyncio.wait([goodbye, *chores], timeout=GOODBYE_SECONDS)  # Temporal may be down.
+        for task in ended:
+            raise WardianError(f"The worker cannot go on: {task.exception()}") from task.exception()
