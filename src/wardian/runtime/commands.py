@@ -1,0 +1,69 @@
+"""`Runs`, with the rest of what a command line asks for. `cli.remote.RemoteRuns` has the same methods over HTTP."""
+
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Any
+
+from wardian.core.failures import UsageError
+from wardian.core.state import State
+from wardian.runtime.runs import Runs
+from wardian.store.artifacts import Artifacts
+from wardian.store.store import END, RunInfo
+
+if TYPE_CHECKING:
+    from wardian.runtime.fork import Fork
+    from wardian.runtime.replay import Replay
+
+
+class Commands(Runs):
+    @property
+    def artifacts(self) -> Artifacts:
+        return Artifacts(self.store, self.user)
+
+    async def listed(
+        self, session: str | None = None, requests: bool = False, limit: int = END, after: tuple[int, int] | None = None
+    ) -> list[RunInfo]:
+        """Newest first. `requests` leaves only this agent's prompts."""
+        # The || keeps the planner on the session's index.
+        where = {"user_id || ''": self.user, "session": session} if session else {"user_id": self.user}
+        where |= {"agent": self.app.spec.name, "kind": "prompt"} if requests else {}
+        columns = " AND ".join(f"{column} = ?" for column in where)
+        return await self.store.runs(columns, *where.values(), limit=limit, after=after)
+
+    async def standing(self, session: str | None) -> tuple[str, int]:
+        """The session's model, and the tokens in its context."""
+        state = (await self.store.fold(session))[0] if session else State()
+        return state.options.model, state.context_tokens
+
+    async def last_writer(self, session: str) -> str:
+        """The last run that changed something, and has not been undone."""
+        found = await self.listed(session)
+        undone = {
+            info.title.removeprefix("undo ") for info in found if info.kind == "undo" and info.status == "completed"
+        }
+        for info in found:
+            if info.kind != "undo" and info.id not in undone:
+                writes = await self.store.journal(info.session, info.first_call, info.last_call, writes_only=True)
+                if info.expired or any(entry.committed or entry.in_doubt for entry in writes):
+                    return info.id
+        raise UsageError("There is nothing to undo in this session.")
+
+    async def events(self, run: str, derived: bool) -> AsyncIterator[dict[str, Any]]:
+        from wardian.runtime.trace import events_of
+
+        async for line in events_of(self.store, await self.find(run), derived):
+            yield line
+
+    async def replay(self, run: str) -> "Replay":
+        from wardian.runtime.replay import replay
+
+        return await replay(self, run)
+
+    async def fork(self, run: str, step: int, model: str | None) -> "Fork":
+        from wardian.runtime.fork import fork
+
+        return await fork(self, run, step, model)
+
+    async def export(self, run: str) -> str:
+        from wardian.runtime.export import export
+
+        return await export(self, run)
