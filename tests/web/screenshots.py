@@ -1,13 +1,11 @@
 """Takes docs/web.png. Given a folder, it puts every view there instead: in light, in dark and on a phone."""
 
-import io
 import os
 import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from PIL import Image
 from studio import SALES
 from visit import Server, Visitor, chromium
 
@@ -40,15 +38,13 @@ def morning(me):
 
 
 def readme(browser, target):
-    with visiting(browser, "--confirm-writes", viewport={"width": 1180, "height": 820}) as me:
+    with visiting(browser, "--confirm-writes", viewport={"width": 1240, "height": 1085}) as me:
         morning(me)
-        me.button("Approve").click()
-        me.sees("Timeline")
-        me.ask("Refund order 1042")
-        me.button("Approve").wait_for()
-        me.page.wait_for_timeout(1000)
+        me.go("inbox")
+        me.link("Total the sales").click()
+        me.sees("Host calls")
         me.page.mouse.move(0, 0)
-        Image.open(io.BytesIO(me.page.screenshot())).convert("RGB").quantize(256).save(target, optimize=True)
+        me.page.screenshot(path=target)
 
 
 def every_view(browser, folder):

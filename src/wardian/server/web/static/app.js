@@ -82,7 +82,7 @@ function frame(signal, user, agent) {
     {},
     menu,
     h("div.grow", {}, brand()),
-    h("a.button.quiet", { href: "#/inbox", "aria-label": "Inbox" }, icon("inbox"), badges[1]),
+    h("a.button.quiet", { href: "#/inbox" }, icon("inbox"), h("span.unseen", {}, "Inbox"), badges[1]),
   );
   const lost = h("div.notice.lost", { role: "status", hidden: true }, h("span.spinner"), "Reconnecting…");
   const skip = h("button.skip", { onclick: () => main.focus() }, "Skip to content");

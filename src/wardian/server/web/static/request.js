@@ -14,7 +14,7 @@ export const KINDS = {
   signal: "Signal",
   pause: "Pause",
 };
-const DRAWN_APART = new Set(["diff", "arguments", "risk", "lasts", "choices", "allow_freeform", "tool", "path"]);
+const DRAWN_APART = new Set(["diff", "arguments", "risk", "lasts", "choices", "allow_freeform"]);
 
 function valueOf(value) {
   if (typeof value === "string") return value.includes("\n") ? code(value) : visible(value);
@@ -23,11 +23,12 @@ function valueOf(value) {
 }
 
 /** Every field is shown, so that nothing is approved unseen. */
-function facts(detail) {
+function facts({ detail, message }) {
+  const said = (name, value) => ["tool", "path", "stage", "goal"].includes(name) && message.includes(value);
   const given = detail.arguments ?? {};
   const entries = [
     ...(given.constructor === Object ? Object.entries(given) : [["arguments", given]]),
-    ...Object.entries(detail).filter(([name]) => !DRAWN_APART.has(name)),
+    ...Object.entries(detail).filter(([name, value]) => !DRAWN_APART.has(name) && !said(name, value)),
   ];
   const rows = entries.map(([name, value]) => [h("dt", {}, visible(name)), h("dd", {}, valueOf(value))]);
   return rows.length > 0 && h("dl.facts", {}, rows);
@@ -88,12 +89,12 @@ export function request(task, origin) {
   ];
   const message = within(task, task.message);
   const card = h(
-    `section.request.card.stack.${grave ? "quarantined" : "waiting"}`,
-    { "aria-label": KINDS[task.kind] },
+    `div.request.card.stack.${grave ? "quarantined" : "waiting"}`,
+    { role: "group", "aria-label": KINDS[task.kind] },
     h("header.row", {}, icon(grave ? "alert" : "person"), h("span.grow.fixed", {}, KINDS[task.kind]), origin),
     title && detail.tool ? [h("h2", {}, visible(title)), h("p", {}, message)] : h("h2", { dir: "auto" }, message),
     detail.diff && diff(detail.diff),
-    facts(detail),
+    facts(task),
     (detail.risk || detail.lasts) &&
       h(
         "p.soft",

@@ -55,15 +55,11 @@ export function diff(text) {
   // Only the first two lines can be the header: further down, "---" is a removed line.
   if (lines[0].startsWith("--- ") && lines[2]?.startsWith("@@")) lines.splice(0, 2);
   const tags = { "+": "ins", "-": "del", "@": "span.comment" };
-  return h(
-    "div.code.diff",
-    {},
-    h(
-      "pre",
-      {},
-      lines.map((line) => h(tags[line[0]] ?? "span", {}, line)),
-    ),
-  );
+  const drawn = lines.map((line) => h(tags[line[0]] ?? "span", {}, line));
+  const [added, removed] = ["+", "-"].map((sign) => lines.filter((line) => line[0] === sign).length);
+  // A long one scrolls, so its size is said.
+  const size = lines.length > 12 && h("p.soft", {}, `${count(added, "line")} added, ${removed} removed.`);
+  return [h("div.code.diff", {}, h("pre", {}, drawn)), size];
 }
 
 const PLAIN = new Set("div p em strong s code br hr blockquote ul li thead tbody tr".split(" "));
