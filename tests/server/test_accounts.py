@@ -2,6 +2,7 @@ import asyncio
 import sys
 
 import pytest
+from loopback import say
 from packs.building import pack, stage
 
 from wardian import UsageError
@@ -77,11 +78,17 @@ async def test_a_key_does_what_it_was_given_and_the_store_holds_no_secret(serve,
     assert (await reader.refusal("GET", "/runtime/runs"))[0] == 401
 
 
-async def test_users_are_shut_out_when_deleted_and_without_multi_user(serve):
-    owner = await serve(multi_user=True)
+async def test_a_deleted_user_leaves_nothing_and_no_user_gets_in_without_multi_user(serve):
+    steps = call("write_output", path="a.txt", content="Ada's"), call("ask_user", question="Which?")
+    owner = await serve(*steps, multi_user=True)
     ada, bob = await owner.user("ada"), await owner.user("bob")
+    await ada.chat()
+    await owner.server.runs_of(user := (await ada.get("/auth/me"))["id"]).memory.add("Ada likes ferns.")
     key = (await bob.post("/auth/api-key", {}))["apiKey"]
-    await owner.data("DELETE", f"/auth/users/{(await ada.get('/auth/me'))['id']}")
+    await owner.data("DELETE", f"/auth/users/{user}")
+    db = owner.server.store.db
+    owned = [table for table, columns in (await db.tables()).items() if "user_id" in columns]
+    assert [table for table in owned if await db.rows(f"SELECT 1 FROM {table} WHERE user_id = ?", user)] == []
     assert (await ada.refusal("GET", "/auth/me"))[0] == 401
     owner = await serve()
     assert [(await owner.using(each).refusal("GET", "/auth/me"))[0] for each in (bob.key, key)] == [401, 401]
@@ -113,8 +120,6 @@ async def test_a_user_has_only_what_the_operator_shares(serve, base, home, monke
 
 
 async def test_a_user_may_choose_the_models_on_offer(serve, loopback):
-    from loopback import say
-
     loopback.script(say("Hi."))
     ada = await (await serve(multi_user=True, user_models="openai:small")).user("ada")
     assert (await ada.chat(provider="openai", model="small"))["model"] == "small"

@@ -110,6 +110,20 @@ async def test_a_failed_run_is_an_error_that_names_the_run(serve):
     assert (last["type"], last["code"]) == ("error", "RUN_FAILED")
 
 
+async def test_a_run_that_breaks_down_fails_and_the_session_goes_on(serve):
+    outcomes = iter([ZeroDivisionError("private"), "Fine."])
+
+    def step(prompt):
+        if isinstance(outcome := next(outcomes), Exception):
+            raise outcome
+        return outcome
+
+    api = await serve(step)
+    reply = await api.send("POST", "/chat", {"message": "go", "sessionId": "s"})
+    assert (reply.status_code, "private" in reply.text) == (502, False)
+    assert (await api.chat(sessionId="s"))["content"] == "Fine."
+
+
 async def test_a_session_takes_its_messages_in_turn(serve):
     api = await serve(*map(str, range(12)))
     answers = await asyncio.gather(*(api.chat(f"m{n}", sessionId="one") for n in range(12)))

@@ -163,7 +163,7 @@ async def test_a_pack_that_is_sent_runs_and_its_review_is_the_owners_to_pass(ser
     owner = await serve(answer(done=True), multi_user=True)
     ada = await owner.user("ada")
     review = {"required": True, "reason": "Money.", "approverRole": "finance"}
-    body = {"input": {}, "domainPack": pack(stage("Pay", humanApprovalPolicy=review))}
+    body = {"input": {}, "domainPack": pack(stage("Pay", humanReviewPolicy=review))}
     run = (await ada.post(START, body, "k"))["runId"]
     await ada.until(run, "waiting_human")
     assert await ada.refusal("POST", f"/runtime/runs/{run}/decision", {"decision": "approve"}) == (403, "FORBIDDEN")

@@ -24,6 +24,7 @@ def _flags(command: click.decorators.FC) -> click.decorators.FC:
 def until_stopped(work: Callable[["asyncio.Event"], Awaitable[None]]) -> None:
     """The event is set at the first SIGINT or SIGTERM. A second one does not wait."""
     import asyncio
+    import gc
     import logging
     import signal
 
@@ -44,6 +45,7 @@ def until_stopped(work: Callable[["asyncio.Event"], Awaitable[None]]) -> None:
             await close_all()
 
     logging.basicConfig(format="%(asctime)s %(message)s")
+    gc.set_threshold(50_000, 20, 20)  # Hundreds of runs at once would set off full collections all the time.
     asyncio.run(main())
 
 

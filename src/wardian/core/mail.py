@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from wardian.core.events import Brief, Decision, LateOutcome, RunKind
+from wardian.core.events import Brief, Decision, LateOutcome, RunKind, SourceRead, WorkReused
 from wardian.core.messages import ToolCall
 from wardian.core.options import AgentSpec, Options
 
@@ -17,6 +17,7 @@ class Start(_Mail, frozen=True, tag="start_run"):
     """`grant` is a folder that the user opens to the session. `offers` tells the model what else it may ask for.
 
     `data` holds the bytes of the brief's blobs. A `patient` request stays in line behind a run that is waiting.
+    `recall` is what came of finding the brief's memories.
     """
 
     prompt: str
@@ -29,6 +30,7 @@ class Start(_Mail, frozen=True, tag="start_run"):
     brief: Brief | None = None
     data: tuple[bytes, ...] = ()
     patient: bool = False
+    recall: tuple[SourceRead | WorkReused, ...] = ()
 
 
 class Decide(_Mail, frozen=True, tag="decide"):

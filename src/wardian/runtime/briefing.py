@@ -1,13 +1,14 @@
 """What comes with a request: the skills that it names or calls for, memories, and its attachments."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from hashlib import sha256
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from wardian.core.events import Blob, Brief
+from wardian.cache.caches import Caches
+from wardian.core.events import Blob, Brief, SourceRead, WorkReused
 from wardian.core.failures import Failure, StoreError, UsageError
 from wardian.core.messages import Image
 from wardian.core.options import Options
@@ -24,17 +25,21 @@ if TYPE_CHECKING:
 
 Attachment = str | os.PathLike[str] | tuple[str, bytes]
 """A path, or a name and bytes."""
+Recall = list[SourceRead | WorkReused]
+"""Events to store with the request. A session that hears a memory has read what that memory's author had."""
 MAX_IMAGES = 20
 
 
 async def for_model(
     runs: "Runs",
     session: str,
+    run: str,
     options: Options,
     prompt: str,
     skills: Sequence[str],
     brief: Brief,
     tell: Callable[[str], None],
+    events: Recall,
 ) -> Brief:
     if not runs.app.spec.process:
         guides = _guided(runs.settings, options, runs.app.tools, prompt, skills, tell)
@@ -42,12 +47,12 @@ async def for_model(
         raise UsageError("A pack brings its own skills. Leave out --skill, or add the skill to the pack.")
     else:
         guides = Brief()
-    recalled = await _recalled(runs, session, options, prompt, tell)
+    recalled = await _recalled(runs, session, run, options, prompt, tell, events)
     return replace(brief, skills=guides.skills, hints=guides.hints, tools=guides.tools, recalled=recalled)
 
 
 async def _recalled(
-    runs: "Runs", session: str, options: Options, prompt: str, tell: Callable[[str], None]
+    runs: "Runs", session: str, run: str, options: Options, prompt: str, tell: Callable[[str], None], events: Recall
 ) -> dict[str, str]:
     any_stored = "SELECT 1 FROM memories WHERE user_id = ? LIMIT 1"
     if not (runs.settings.chosen.get("memory_providers") or await runs.store.db.rows(any_stored, runs.user)):
@@ -58,14 +63,25 @@ async def _recalled(
     reach = Reach.of(runs.settings.chosen, runs.app.spec, session)
     if not reach or options.model.startswith("local:"):
         return {}
+
+    async def reuse(parts: object, produce: Callable[[], Awaitable[bytes]]) -> bytes:
+        work = runs.resources.services[Caches].work(runs.settings.chosen, runs.user, session, run)
+        value, hit = await work.reuse("memory", parts, produce)
+        events.extend([hit] if hit else [])
+        return value
+
+    memory = memory_of(runs, tell)
+    if not options.no_cache:
+        memory.stored.reuse = reuse
     try:
-        recalled = await recall(memory_of(runs, tell), reach, prompt)
+        found = await recall(memory, reach, prompt)
     except (StoreError, UsageError):
         raise
     except Exception as error:  # An outside provider is down. The request can do without.
         tell(f"No memories were recalled: {error!r}")
         return {}
-    if recalled:
+    events += [SourceRead(place) for record, _ in found for place in record.source.read]
+    if recalled := {record.id: text for record, text in found}:
         tell(f"Recalled {', '.join(recalled)}")
     return recalled
 

@@ -81,6 +81,9 @@ def start(log: Log, user: str, command: Start) -> None:
     for data in command.data:
         log.put(data)
     log.append(ev.RunStarted(command.run, command.prompt, command.kind, calls, note, brief=command.brief))
+    for event in command.recall:
+        if not (isinstance(event, ev.SourceRead) and event.source in state.holdings.sources):
+            log.append(event)
 
 
 def take_over(log: Log, settings: Settings) -> None:

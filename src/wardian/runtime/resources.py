@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
 
 from wardian.core.failures import StoreError
@@ -11,6 +12,7 @@ from wardian.gate.services import Services
 from wardian.models.providers import Models
 from wardian.runtime.settings import Settings
 from wardian.runtime.summary import Summaries
+from wardian.sandbox import engines
 from wardian.sandbox.children import Children
 from wardian.sandbox.pool import Pool
 from wardian.store.location import Location
@@ -39,6 +41,7 @@ class Resources:
         self.models = Models(os.environ)
         self.wakers: dict[str, asyncio.Event] = {}
         self.leaving: set[str] = set()
+        self.engine = cache(partial(engines.choose, home=settings.home))
         self.summaries = Summaries()
         self.users = 0
 

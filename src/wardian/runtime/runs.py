@@ -32,7 +32,6 @@ from wardian.runtime.settings import Settings
 from wardian.runtime.turns import Conflict
 from wardian.runtime.updates import Listener, Update
 from wardian.runtime.users import changed, workspace_of
-from wardian.sandbox import engines
 from wardian.store.store import RunInfo
 from wardian.store.upkeep import Retention, collect_daily
 from wardian.tools.catalog import offers
@@ -180,8 +179,9 @@ class Runs:
                 self.listener(Update("notice", text, run))
 
         brief = ev.Brief(files=files, images=images, metadata=metadata or {})
+        recall: briefing.Recall = []
         if not calls:
-            brief = await briefing.for_model(self, target, options, prompt, skills, brief, tell)
+            brief = await briefing.for_model(self, target, run, options, prompt, skills, brief, tell, recall)
         command = Start(
             run,
             prompt,
@@ -194,6 +194,7 @@ class Runs:
             None if brief == ev.Brief() else brief,
             data,
             self.patient,
+            tuple(recall),
         )
         await collect_daily(self.store, self.retention)
         if key is not None and (clash := await turns.clash(self.store, target, command)):
@@ -205,7 +206,7 @@ class Runs:
     def options(self, base: Options, engine: Engine | Literal["auto"], needs_model: bool) -> Options:
         """Checks what it can before anything is stored. `engine` holds unless the user names one."""
         options, named = self.settings.options(base), self.settings["sandbox"]
-        chosen = engines.choose(engine if named in (None, "auto") else named, self.settings.home)
+        chosen = self.resources.engine(engine if named in (None, "auto") else named)
         options = replace(options, cwd=os.getcwd(), limits=replace(options.limits, engine=chosen))
         for folder in options.cwd, self.settings.folder() or "":
             if well_formed(folder) != folder:

@@ -1,6 +1,7 @@
 """Posting a command to a session, and, apart from that, carrying out what has been posted."""
 
 import asyncio
+import logging
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
@@ -164,7 +165,7 @@ async def _work(runs: "Runs", log: Log, run: str | None, mine: int | None) -> No
     if state.unfinished and state.unfinished.id == run:
         inbox.take_over(log, runs.settings)
     if state.unfinished and (in_line or state.unfinished.id == run):
-        await _drive(runs, log, lingers=bool(run))
+        await _drive(runs, log, attended=bool(run))
     for letter, command in starts if in_line else ():
         if log.session in runs.resources.leaving:
             break
@@ -182,7 +183,7 @@ async def _work(runs: "Runs", log: Log, run: str | None, mine: int | None) -> No
             log.include(partial(store.mail.withdraw, letter.n))
         if not (repeated or refusal):
             inbox.start(log, runs.user, command)
-            await _drive(runs, log, lingers=bool(run))
+            await _drive(runs, log, attended=bool(run))
         if letter.n == mine:
             break
     await log.commit(sync=True)
@@ -201,7 +202,16 @@ def _refusal(runs: "Runs", state: State, command: Start) -> str | None:
     return None
 
 
-async def _drive(runs: "Runs", log: Log, lingers: bool) -> None:
-    driver = Driver(log, runs.resources, runs.settings, runs.app, runs.context, runs.listener)
-    driver.linger_ms *= lingers
-    await driver.drive()
+async def _drive(runs: "Runs", log: Log, attended: bool) -> None:
+    """With nobody to raise it to, an error that no one foresaw fails the run. Left running, it would recur for ever."""
+    driver = partial(Driver, log, runs.resources, runs.settings, runs.app, runs.context, runs.listener)
+    try:
+        first = driver()
+        first.linger_ms *= attended
+        await first.drive()
+    except Exception as error:
+        if attended or isinstance(error, StoreError) or not log.state.unfinished:
+            raise
+        logging.getLogger("wardian").exception("A run of session %s broke down", log.session)
+        log.append(ev.StopRequested("failed", f"The run broke down with {type(error).__name__}. See the server's log."))
+        await driver().drive()

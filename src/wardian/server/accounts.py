@@ -208,9 +208,13 @@ class Accounts:
     async def users(self) -> list[dict[str, Any]]:
         return [await self.profile(user) for (user,) in await self._db.rows("SELECT id FROM users ORDER BY created")]
 
-    async def delete_user(self, user: str) -> None:
+    async def shut_out(self, user: str) -> None:
         async with self._db.transaction(sync=True):
-            if not await self._db.rows("DELETE FROM users WHERE id = ? RETURNING id", user):
+            if not await self._db.rows("UPDATE users SET password = NULL WHERE id = ? RETURNING id", user):
                 raise Refusal(404, f"There is no user {user!r}.")
             for table in "logins", "api_keys", "replies":
                 await self._db.rows(f"DELETE FROM {table} WHERE user_id = ?", user)
+
+    async def delete_user(self, user: str) -> None:
+        await self.shut_out(user)  # Again, since a sign-in may have been under way.
+        await self._write("DELETE FROM users WHERE id = ?", user)

@@ -29,13 +29,14 @@ from wardian.server import auth, chat, files, history, runs, sessions
 from wardian.server.callers import HandOver, Server
 from wardian.server.http import PREFIX, Refusal, iso, ok, refusal_of
 from wardian.server.routing import Here, routes
+from wardian.server.terminal import router as terminal
 from wardian.server.web import routes as web
 from wardian.store.store import now_ms
 
 probes = routes("open")
 ROUTERS = [
     probes, auth.unsigned, auth.own, auth.account, chat.router, sessions.router, runs.router, history.router,
-    files.router, web.router,
+    files.router, web.router, terminal,
 ]  # fmt: skip
 """Everything under /api/v1."""
 _HEADERS = [(b"x-content-type-options", b"nosniff"), (b"referrer-policy", b"no-referrer")]

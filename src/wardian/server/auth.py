@@ -7,9 +7,11 @@ from pydantic import AwareDatetime, Field
 
 from wardian.core.places import OWNER
 from wardian.core.values import encode
-from wardian.server.accounts import EVERYTHING, SHORTEST_PASSWORD
+from wardian.server.accounts import EVERYTHING, SHORTEST_PASSWORD, Identity
+from wardian.server.callers import Caller
 from wardian.server.http import Body, Id, Line, Refusal, iso, ok
 from wardian.server.routing import MAX_UNSIGNED, PERMISSIONS, Admin, Here, Who, address_of, admit, routes
+from wardian.server.sessions import erase_all
 from wardian.store.store import now_ms
 
 LAST_MS = 32_503_680_000_000
@@ -136,8 +138,10 @@ async def list_users(caller: Admin) -> Response:
 
 @account.delete("/users/{userId}")
 async def delete_user(user: Annotated[Id, Path(alias="userId")], caller: Admin) -> Response:
-    """Ends the user's sign-ins and keys. Their sessions stay in the store."""
+    """Shuts them out, cancels their runs, and erases their sessions, files, artifacts, memories and skills."""
     if user == OWNER:
         raise Refusal(409, "The owner cannot be deleted.")
+    await caller.server.accounts.shut_out(user)
+    await erase_all(Caller(caller.server, Identity(user)))
     await caller.server.accounts.delete_user(user)
     return ok()

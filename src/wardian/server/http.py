@@ -1,8 +1,9 @@
 """Envelopes, errors, request bodies and event streams."""
 
+import asyncio
 import logging
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import AbstractContextManager, aclosing, nullcontext
+from contextlib import AbstractContextManager, aclosing, nullcontext, suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -116,6 +117,17 @@ class EventStream(StreamingResponse):
         self._content = content
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with self.held:
-            async with aclosing(self._content):
-                await super().__call__(scope, receive, send)
+        """Starlette's own does this with a task group, at several times the cost."""
+
+        async def until_gone() -> None:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+            connected.reschedule(0)
+
+        with self.held, suppress(TimeoutError):
+            async with aclosing(self._content), asyncio.timeout(None) as connected:
+                listener = asyncio.create_task(until_gone())
+                try:
+                    await self.stream_response(send)
+                finally:
+                    listener.cancel()

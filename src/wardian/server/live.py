@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
 
@@ -95,41 +96,68 @@ class Live:
         A batch comes with how the run stood before it was read, if that is known and nothing is left to read. Nothing
         at all is yielded now and then, so that the connection can be kept alive.
         """
-        reading: list[Update] | None = None
-        pieces = characters = 0
-        spent = None
-        with self.watch(f"log:{session}", session) as change:
+        place, info = _Place(session, run, after), None
+        with self.watch(f"log:{session}", session) as change, self._store.watch(f"log:{session}") as unread:
+            unread.set()
             while True:
-                reply, batch, ended = self._replies.get(session), Batch(), False
-                if info := await self._look(run):
-                    async for stored in self._store.events(session, after := max(after, info.first_seq - 1)):
-                        if ended := stored.run not in (run, ""):
-                            break
-                        after, event = stored.seq, stored.event
-                        if isinstance(event, ev.ModelReplied):
-                            if rest := event.message.text[characters:]:
-                                batch.append(Update("text", rest, run))
-                            if reply and "".join(u.text for u in reply if u.kind == "text") == event.message.text:
-                                spent = reply
-                            characters = 0
-                        elif isinstance(event, ev.RecoveryChosen | ev.RunResumed) and characters:
-                            batch.append(Update("retry", "", run))
-                            characters = 0
-                        batch += [stored] * (stored.run == run)
-                        if (ended := isinstance(event, ev.RunFinished)) or len(batch) >= BATCH:
-                            break
-                if len(batch) >= BATCH and not ended:
+                reply, batch = self._replies.get(session), Batch()
+                if unread.is_set():
+                    unread.clear()
+                    if info := await self._look(run):
+                        batch = await place.events(self._store, info, reply)
+                if len(batch) >= BATCH:
+                    unread.set()
                     yield None, batch
                     continue
-                if reply and reply is self._replies.get(session) and reply is not spent and reply[0].run_id == run:
-                    new, reading, pieces = reply[pieces if reply is reading else 0 :], reply, len(reply)
-                    for kind, alike in groupby(new, attrgetter("kind")):
-                        batch.append(Update(kind, text := "".join(update.text for update in alike), run))
-                        characters += len(text) * (kind == "text")
+                # Whatever came before this reply was committed before it began, and so has been read.
+                if reply and reply is self._replies.get(session):
+                    batch += place.text(reply)
                 if batch or info:
                     yield info, batch
                 if info and info.finished:
                     return
                 self._check_open(run)
                 if not await turns.changed(change, KEEP_ALIVE_SECONDS):
+                    unread.set()
                     yield None, []
+
+
+@dataclass
+class _Place:
+    """A reader has had `pieces` of the reply that it is `reading`, and `characters` of text that no event holds yet."""
+
+    session: str
+    run: str
+    after: int
+    reading: list[Update] | None = None
+    stored: list[Update] | None = None
+    pieces: int = 0
+    characters: int = 0
+
+    async def events(self, store: Store, info: RunInfo, reply: list[Update] | None) -> Batch:
+        batch = Batch()
+        async for stored in store.events(self.session, max(self.after, info.first_seq - 1)):
+            if stored.run not in (self.run, "") or len(batch) >= BATCH:
+                break
+            self.after, event = stored.seq, stored.event
+            if isinstance(event, ev.ModelReplied):
+                if rest := event.message.text[self.characters :]:
+                    batch.append(Update("text", rest, self.run))
+                if reply and "".join(piece.text for piece in reply if piece.kind == "text") == event.message.text:
+                    self.stored = reply
+                self.characters = 0
+            elif isinstance(event, ev.RecoveryChosen | ev.RunResumed) and self.characters:
+                batch.append(Update("retry", "", self.run))
+                self.characters = 0
+            if stored.run:
+                batch.append(stored)
+        return batch
+
+    def text(self, reply: list[Update]) -> list[Update]:
+        if reply is self.stored or reply[0].run_id != self.run:
+            return []
+        new = groupby(reply[self.pieces if reply is self.reading else 0 :], attrgetter("kind"))
+        joined = [Update(kind, "".join(piece.text for piece in alike), self.run) for kind, alike in new]
+        self.reading, self.pieces = reply, len(reply)
+        self.characters += sum(len(update.text) for update in joined if update.kind == "text")
+        return joined

@@ -1,6 +1,7 @@
 """Sessions: their commands and messages, and the same again as hypha's temporary and saved conversations."""
 
 import asyncio
+import shutil
 from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Annotated, Any, Literal, TypeVar
@@ -13,7 +14,7 @@ from wardian.cache.caches import Caches
 from wardian.core import events as ev
 from wardian.core.mail import Start
 from wardian.core.values import encode
-from wardian.runtime import inbox
+from wardian.runtime import inbox, turns
 from wardian.runtime.app import App
 from wardian.runtime.runs import Runs
 from wardian.runtime.users import changed, check_users, own_folder
@@ -22,8 +23,9 @@ from wardian.server.files import workspace
 from wardian.server.http import Body, Id, Line, Refusal, SessionId, iso, ok
 from wardian.server.routing import RequiredKey, Who, routes
 from wardian.server.views import View, status_of
-from wardian.store.store import RunInfo, now_ms
+from wardian.store.store import RunInfo, Store, now_ms
 from wardian.store.upkeep import delete_session
+from wardian.store.workspaces import Workspace, workspaces
 
 T = TypeVar("T")
 router = routes("chat")
@@ -179,13 +181,41 @@ async def history(session: SessionId, caller: Who, limit: Limit = 100) -> Respon
     return ok({"sessionId": session, "messages": await _messages(caller, session, limit)})
 
 
+async def _released(store: Store, session: str) -> None:
+    """A run is seen to finish a moment before its owner lets go of the session."""
+    with store.watch(f"log:{session}") as change:
+        while await store.db.rows("SELECT 1 FROM sessions WHERE id = ? AND owner IS NOT NULL", session):
+            if not await turns.changed(change, 1):
+                return
+
+
 async def _forget(caller: Caller, session: str) -> None:
     store = caller.store
     if await store.runs("session = ? AND status = 'running'", session) or await store.mail.queued(session, "in"):
         raise Refusal(409, f"Session {session} has a run that is running or in line. Cancel it first.")
     await caller.server.resources.services[Caches].forget(caller.runs.settings.chosen, caller.user)
     await caller.server.limits.keep_spending(caller.user, session)
+    await _released(store, session)
     await delete_session(store, caller.user, session)
+
+
+async def erase_all(caller: Caller) -> None:
+    """It can be done again if it is cut off."""
+    store, runs = caller.store, caller.runs
+    for (session,) in await store.db.rows("SELECT id FROM sessions WHERE user_id = ?", caller.user):
+        for letter in await store.mail.queued(session, "in"):
+            await store.mail.withdraw(letter.n)
+        for info in await store.runs("session = ?", session, limit=1):
+            if not info.finished:
+                await runs.cancel(info.id)
+                await caller.server.live.rest(session, info.id)
+        await _forget(caller, session)
+    for each in await workspaces(store, caller.user):
+        await Workspace(store, caller.user, each.name).delete()
+    while records := await runs.memory.list():
+        for record in records:
+            await runs.memory.erase(record.id)
+    shutil.rmtree(own_folder(runs.settings, caller.user), ignore_errors=True)
 
 
 @router.post("/chat/{sessionId}/clear")
