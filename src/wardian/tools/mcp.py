@@ -123,7 +123,7 @@ async def call_mcp(ctx: Context, server: str, name: str, arguments: dict[str, An
     known = {each.remote if tool else each.export.rstrip("_"): each for each in functions if bool(each.offered) == tool}
     if name not in known:
         raise Failure(f"The MCP server {server} has no {name} that may be used. {suggest(name, known)}")
-    answer = (await ctx.gate.invoke(ctx.child(), known[name], arguments)).value
+    answer = await ctx.call(known[name], **arguments)
     return {"result": answer["raw"] if not tool and name == "readResource" else answer["data"]}
 
 
