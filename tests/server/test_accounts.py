@@ -3,7 +3,7 @@ import sys
 
 import pytest
 from loopback import say
-from packs.building import pack, stage
+from packs.building import pack, spec, stage
 
 from wardian import UsageError
 from wardian.store.store import now_ms
@@ -132,9 +132,9 @@ async def test_a_pack_that_is_sent_starts_no_program_and_reads_no_host_file(serv
     api = await serve()
     program = {"id": "own", "mode": "local", "command": "touch", "args": [str(tmp_path / "started")]}
     profile = {"id": "mcp", "version": "1.0.0", "servers": [program]}
-    starting = pack(stage("Go", allowedMCPProfiles=["mcp"]), mcpProfiles=[profile])
+    starting = pack(stage("Go", allowedMCPProfiles=["mcp"]), mcpProfiles=[profile], tools=[spec("execute_javascript")])
     assert await api.refusal("POST", START, {"input": {}, "domainPack": starting}, "a") == (403, "FORBIDDEN")
-    reading = pack(stage("Go", promptRefs=[{"id": "private", "required": True}]))
+    reading = pack(stage("Go", requiredPromptRefs=[{"id": "private", "required": True}]))
     reply = await api.send("POST", START, {"input": {}, "domainPack": reading}, {"Idempotency-Key": "b"})
     assert "needs the prompt private" in reply.json()["error"]["message"]
 

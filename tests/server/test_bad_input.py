@@ -50,8 +50,9 @@ async def test_every_route_refuses_another_users_ids(serve):
         "runId": chat["runId"], "sessionId": chat["sessionId"], "taskId": task["id"],
         "artifactId": (await ada.get("/artifacts"))[0]["id"], "keyId": (await ada.post("/auth/api-key", {}))["keyId"],
         "userId": (await ada.get("/auth/me"))["id"], "expectedSubjectHash": task["subjectHash"],
+        "memoryId": (await ada.post("/memory/records", {"content": SECRET}))["id"],
     }  # fmt: skip
-    shared_by_all = {"path": "a.txt"}
+    shared_by_all = {"serverId": "x", "name": "x", "path": "a.txt"}
     document, before = (await owner.send("GET", "/openapi.json")).json(), await ada.get(f"{run}/events")
     for number, (method, route) in enumerate(ROUTES):
         names = set(re.findall(r"\{(\w+)", route.path))

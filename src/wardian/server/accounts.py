@@ -212,7 +212,7 @@ class Accounts:
         async with self._db.transaction(sync=True):
             if not await self._db.rows("UPDATE users SET password = NULL WHERE id = ? RETURNING id", user):
                 raise Refusal(404, f"There is no user {user!r}.")
-            for table in "logins", "api_keys", "replies":
+            for table in "logins", "api_keys", "replies", "spent":
                 await self._db.rows(f"DELETE FROM {table} WHERE user_id = ?", user)
 
     async def delete_user(self, user: str) -> None:

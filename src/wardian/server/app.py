@@ -4,7 +4,7 @@ import asyncio
 import socket
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from importlib.metadata import version
 from ipaddress import ip_address
 from typing import Any
@@ -25,7 +25,21 @@ from wardian.runtime.app import App
 from wardian.runtime.resources import resources_for
 from wardian.runtime.settings import Settings
 from wardian.runtime.users import check_users
-from wardian.server import auth, chat, files, history, runs, sessions
+from wardian.server import (
+    auth,
+    chat,
+    files,
+    history,
+    mcp,
+    memories,
+    models,
+    runs,
+    sessions,
+    skills,
+    tools,
+    usage,
+    workflows,
+)
 from wardian.server.callers import HandOver, Server
 from wardian.server.http import PREFIX, Refusal, iso, ok, refusal_of
 from wardian.server.routing import Here, routes
@@ -37,6 +51,7 @@ probes = routes("open")
 ROUTERS = [
     probes, auth.unsigned, auth.own, auth.account, chat.router, sessions.router, runs.router, history.router,
     files.router, web.router, terminal,
+    workflows.router, tools.router, mcp.router, models.router, usage.router, skills.router, memories.router,
 ]  # fmt: skip
 """Everything under /api/v1."""
 _HEADERS = [(b"x-content-type-options", b"nosniff"), (b"referrer-policy", b"no-referrer")]
@@ -107,22 +122,37 @@ async def _refuse(_: Request, error: Exception) -> Response:
     return refusal_of(error).response()
 
 
+def _envelope(success: bool, name: str, schema: dict[str, Any]) -> dict[str, Any]:
+    fields = {"success": {"const": success}, name: schema}
+    return {"application/json": {"schema": {"type": "object", "properties": fields, "required": [*fields]}}}
+
+
 def _document(api: FastAPI) -> dict[str, Any]:
-    """Every route shares its credentials and its Idempotency-Key, so they are written in here."""
-    if not api.openapi_schema:
-        api.openapi_schema = document = get_openapi(title=api.title, version=api.version, routes=api.routes)
-        document["components"]["securitySchemes"] = {
-            "key": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
-            "bearer": {"type": "http", "scheme": "bearer"},
-        }
-        repeat = {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string", "maxLength": 200}}
-        for method, operation in (pair for path in document["paths"].values() for pair in path.items()):
-            if operation["tags"] != ["open"]:
-                operation["security"] = [{"key": []}, {"bearer": []}]
-                named = [parameter["name"] for parameter in operation.setdefault("parameters", [])]
-                if method != "get" and operation["tags"][0] not in ("self", "account") and repeat["name"] not in named:
-                    operation["parameters"].append(repeat)
-    return api.openapi_schema
+    """Routes share their envelopes, credentials and Idempotency-Key, so those are written in here."""
+    if api.openapi_schema:
+        return api.openapi_schema
+    api.openapi_schema = document = get_openapi(title=api.title, version=api.version, routes=api.routes)
+    fields = {"code": {"type": "string"}, "message": {"type": "string"}, "details": {}}
+    error = _envelope(False, "error", {"type": "object", "properties": fields, "required": ["code", "message"]})
+    document["components"]["responses"] = {"Failure": {"description": "It was refused, or failed.", "content": error}}
+    document["components"]["securitySchemes"] = {
+        "key": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
+        "bearer": {"type": "http", "scheme": "bearer"},
+    }
+    for name in "HTTPValidationError", "ValidationError":
+        del document["components"]["schemas"][name]
+    repeat = {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string", "maxLength": 200}}
+    for method, operation in (pair for path in document["paths"].values() for pair in path.items()):
+        kinds = next(iter(operation["responses"].values())).get("content", {})
+        content = _envelope(True, "data", {}) if "application/json" in kinds else {kind: {} for kind in kinds}
+        failures = {status: {"$ref": "#/components/responses/Failure"} for status in ("4XX", "5XX")}
+        operation["responses"] = {"2XX": {"description": "Done, or accepted.", "content": content}} | failures
+        if operation["tags"] != ["open"]:
+            operation["security"] = [{"key": []}, {"bearer": []}]
+            named = [parameter["name"] for parameter in operation.setdefault("parameters", [])]
+            if method != "get" and operation["tags"][0] not in ("self", "account") and repeat["name"] not in named:
+                operation["parameters"].append(repeat)
+    return document
 
 
 def _application(server: Server) -> FastAPI:
@@ -168,8 +198,10 @@ async def serving(settings: Settings, app: App, hand_over: HandOver | None = Non
         raise UsageError(f"Cannot listen on {host}:{port}: {error.strerror}. Change --port or --host.") from error
     with door:
         door.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        async with resources_for(settings) as resources:
+        async with resources_for(settings) as resources, AsyncExitStack() as stack:
             server = Server(resources, settings, app, hand_over)
+            server.packs = workflows.from_folder(settings, app)
+            await stack.enter_async_context(server.observer.observing())
             shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
             server.url = f"http://{shown}:{door.getsockname()[1]}"
             await server.accounts.prepare_owner()

@@ -5,15 +5,17 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import msgspec
 
+from wardian.core.failures import UsageError
 from wardian.core.places import OWNER
 from wardian.models.providers import resolve
+from wardian.packs.load import Loaded
 from wardian.runtime.app import App
 from wardian.runtime.carrier import Carrier
 from wardian.runtime.resources import Resources
@@ -24,6 +26,7 @@ from wardian.server.accounts import Accounts, Identity
 from wardian.server.http import Refusal
 from wardian.server.limits import Limits
 from wardian.server.live import Live
+from wardian.server.observer import Observer
 from wardian.store.store import RunInfo
 
 HandOver = Callable[[str, str], None]
@@ -37,6 +40,8 @@ class Server:
         self.accounts = Accounts(self.store, settings)
         self.limits = Limits(self.store, settings)
         self.live = Live(self.store)
+        self.observer = Observer(self.store, app)
+        self.packs: dict[str, Loaded] = {}
         self.started, self.draining = time.monotonic(), False
         self.locks: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.url = ""
@@ -107,6 +112,13 @@ class Caller:
                 raise Refusal(403, f"This server offers {', '.join(names)}. Its owner can add to --user-models.")
         return full
 
+    async def chosen_model(self) -> str | None:
+        """What /models/switch has set, while the operator still allows it."""
+        for (name,) in await self.store.db.rows("SELECT model FROM chosen_models WHERE user_id = ?", self.user):
+            with suppress(Refusal, UsageError):
+                return name if self.user == OWNER and self.server.app.has_model(name) else self.model(name)
+        return None
+
     @asynccontextmanager
     async def starting(
         self, agent: str | None = None, instructions: str | None = None, **values: Any
@@ -118,6 +130,7 @@ class Caller:
         settings, app, limits = self.runs.settings, self.runs.app, self.server.limits
         if agent not in (None, "default", app.spec.name):
             raise Refusal(404, f"This server's agent is {app.spec.name!r}.", "AGENT_NOT_FOUND")
+        values["model"] = values.get("model") or await self.chosen_model()
         if instructions:
             whole = "\n\n".join(filter(None, (app.spec.instructions, instructions)))
             app = replace(app, spec=msgspec.structs.replace(app.spec, instructions=whole))

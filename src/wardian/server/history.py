@@ -19,7 +19,7 @@ from wardian.server.accounts import Identity
 from wardian.server.callers import Caller
 from wardian.server.http import Body, Id, Line, Refusal, RunId, iso, ok
 from wardian.server.routing import RequiredKey, Who, routes
-from wardian.server.views import View, run_view, task_view
+from wardian.server.views import View, line_view, run_view, task_view
 from wardian.store.store import RunInfo, Store
 
 router = routes("chat", "/runtime/runs/{runId}")
@@ -80,7 +80,7 @@ async def decide(
 async def _lines(caller: Caller, info: RunInfo, trace: bool = True) -> list[Traced]:
     found = enumerate([line async for line in events_of(caller.store, info, trace)], 1)
     ids = {"runId": info.id, "sessionId": info.session}
-    return [{"id": f"{info.id}:{n}", **ids, "timestamp": iso(line["at"])} | line for n, line in found]
+    return [{"id": f"{info.id}:{n}", **ids, "timestamp": iso(line["at"])} | line_view(line) for n, line in found]
 
 
 @router.get("/events")

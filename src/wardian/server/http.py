@@ -41,22 +41,6 @@ class Body(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid")
 
 
-class Problem(BaseModel):
-    code: str
-    message: str
-    details: Any = None
-
-
-class Failed(BaseModel):
-    success: bool = False
-    error: Problem
-
-
-class Succeeded(BaseModel):
-    success: bool = True
-    data: Any
-
-
 class Refusal(HTTPException):
     def __init__(
         self, status: int, message: str, code: str = "", details: Any = None, headers: Mapping[str, str] | None = None

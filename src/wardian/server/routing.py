@@ -20,7 +20,7 @@ from starlette.requests import ClientDisconnect
 
 from wardian.server.accounts import Identity
 from wardian.server.callers import Caller, Server
-from wardian.server.http import EventStream, Failed, Refusal, Succeeded
+from wardian.server.http import EventStream, Refusal
 from wardian.store.store import now_ms
 from wardian.store.upkeep import DAY_MS
 
@@ -146,12 +146,7 @@ async def _once(caller: Caller, request: Request, handle: Handler) -> Response:
 
 def routes(area: Area | Literal["self", "open"], prefix: str = "") -> APIRouter:
     """A key needs `AREA:read` for its GET routes, and `AREA:write` for the others."""
-    responses: dict[int | str, dict[str, Any]] = {
-        "2XX": {"model": Succeeded, "description": "Done, or accepted."},
-        "4XX": {"model": Failed, "description": "Refused."},
-        "5XX": {"model": Failed, "description": "The run failed, or the server is stopping."},
-    }
-    return APIRouter(prefix=prefix, tags=[area], route_class=Route, responses=responses)
+    return APIRouter(prefix=prefix, tags=[area], route_class=Route)
 
 
 async def _caller(request: Request) -> Caller:

@@ -35,7 +35,7 @@ from wardian.server.http import (
     refusal_of,
 )
 from wardian.server.routing import Admin, Who, routes
-from wardian.server.views import View, run_view, unbegun_view
+from wardian.server.views import View, line_view, run_view, unbegun_view
 from wardian.store.mailbox import Letter
 from wardian.store.store import NEEDS_A_PERSON, RunInfo, now_ms
 from wardian.store.workspaces import Workspace
@@ -78,7 +78,7 @@ async def list_reviews(caller: Admin) -> Response:
     return ok([task for task in tasks if task["detail"].get("approverRole")])
 
 
-async def _unbegun(caller: Caller, run: str) -> tuple[Letter, Start] | None:
+async def unbegun(caller: Caller, run: str) -> tuple[Letter, Start] | None:
     mine = "key = ? AND sender = '' AND EXISTS (SELECT 1 FROM sessions WHERE id = session AND user_id = ?)"
     for letter in await caller.store.mail.letters(mine, run, caller.user):
         if isinstance(start := inbox.decode(letter.body), Start) and not await caller.store.runs("id = ?", run):
@@ -88,7 +88,7 @@ async def _unbegun(caller: Caller, run: str) -> tuple[Letter, Start] | None:
 
 @router.get("/runs/{runId}")
 async def get_run(run: RunId, caller: Who) -> Response:
-    if waiting := await _unbegun(caller, run):
+    if waiting := await unbegun(caller, run):
         return ok(unbegun_view(caller.user, *waiting))
     past = await History.of(caller.store, info := await caller.run(run))
     more: View = {"input": past.run.prompt, "model": past.run.model, "metadata": past.run.brief.metadata}
@@ -104,7 +104,7 @@ async def stream_run(
     last: Annotated[Position | None, Header(alias="Last-Event-ID")] = None,
 ) -> Response:
     """Its events with the trace, `delta` for text as it is written, and `run` at each change, until it finishes."""
-    waiting = await _unbegun(caller, run)
+    waiting = await unbegun(caller, run)
     session = waiting[0].session if waiting else (await caller.run(run)).session
     return EventStream(_events(caller, session, run, after if last is None else last))
 
@@ -122,7 +122,7 @@ async def _events(caller: Caller, session: str, run: str, after: int) -> AsyncGe
                         continue
                     tracer = tracer or Tracer(store, session, (await store.fold(session, before=item.seq))[0])
                     # Only an event's last line has an id, so a client that resumes from it has missed nothing.
-                    *first, final = await tracer.lines(item)
+                    *first, final = map(line_view, await tracer.lines(item))
                     frames += [*map(frame, first), frame(final, item.seq)]
                 if info and shown != (shown := info):
                     frames.append(frame({"type": "run", "run": await run_view(store, info)}))
@@ -189,10 +189,10 @@ async def resolve_run(run: RunId, body: Resolution, caller: Who) -> Response:
 @router.post("/runs/{runId}/cancel")
 async def cancel_run(run: RunId, caller: Who) -> Response:
     """Answers when the run has ended. One that is still in line never begins."""
-    waiting = await _unbegun(caller, run)
+    waiting = await unbegun(caller, run)
     session = waiting[0].session if waiting else (await caller.run(run)).session
     await caller.runs.send(session, Cancel(run))
-    if waiting := await _unbegun(caller, run):
+    if waiting := await unbegun(caller, run):
         return ok(unbegun_view(caller.user, *waiting))
     return ok(await run_view(caller.store, await caller.server.live.rest(session, run)))
 

@@ -23,6 +23,8 @@ from wardian.server.files import workspace
 from wardian.server.http import Body, Id, Line, Refusal, SessionId, iso, ok
 from wardian.server.routing import RequiredKey, Who, routes
 from wardian.server.views import View, status_of
+from wardian.server.workflows import agent_for
+from wardian.store import contents
 from wardian.store.store import RunInfo, Store, now_ms
 from wardian.store.upkeep import delete_session
 from wardian.store.workspaces import Workspace, workspaces
@@ -93,16 +95,22 @@ async def _with_workflow(caller: Caller, runs: Runs, body: StartRun) -> App:
     served, wanted = runs.app.spec.process, body.workflow_ref
     workflow = wanted.id if isinstance(wanted, Reference) else wanted
     if body.domain_pack is None:
-        if workflow not in (None, served and served.workflow):
-            raise Refusal(404, f"There is no workflow {workflow!r}. Send its domainPack.", "WORKFLOW_NOT_FOUND")
+        if workflow and workflow != (served and served.workflow):
+            return await agent_for(
+                caller, runs.app, workflow, wanted.version if isinstance(wanted, Reference) else None
+            )
         return runs.app
-    if served and not caller.may("admin"):
+    return await with_sent_pack(caller, runs, body.domain_pack, {"workflow": workflow})
+
+
+async def with_sent_pack(caller: Caller, runs: Runs, pack: dict[str, Any], choose: dict[str, str | None]) -> App:
+    if (served := runs.app.spec.process) and not caller.may("admin"):
         raise Refusal(403, f"This server follows the pack {served.pack}, and no other.")
     from wardian.runtime.binding import with_pack
 
     settings = changed(runs.settings)
     settings.home = own_folder(runs.settings, caller.user)  # Where a pack's prompt files are looked for.
-    app = await asyncio.to_thread(with_pack, runs.app, body.domain_pack, settings, {"workflow": workflow})
+    app = await asyncio.to_thread(with_pack, runs.app, pack, settings, choose)
     assert app.spec.process
     if any(app.spec.process.servers.values()):
         raise Refusal(403, "A pack that is sent may name the server's MCP servers, but give no command or URL.")
@@ -189,13 +197,16 @@ async def _released(store: Store, session: str) -> None:
                 return
 
 
-async def _forget(caller: Caller, session: str) -> None:
+async def _forget(caller: Caller, session: str, files: Workspace | None = None) -> None:
     store = caller.store
     if await store.runs("session = ? AND status = 'running'", session) or await store.mail.queued(session, "in"):
         raise Refusal(409, f"Session {session} has a run that is running or in line. Cancel it first.")
     await caller.server.resources.services[Caches].forget(caller.runs.settings.chosen, caller.user)
+    await caller.server.observer.catch_up(caller.user)
     await caller.server.limits.keep_spending(caller.user, session)
     await _released(store, session)
+    if files:
+        await files.delete()
     await delete_session(store, caller.user, session)
 
 
@@ -212,9 +223,12 @@ async def erase_all(caller: Caller) -> None:
         await _forget(caller, session)
     for each in await workspaces(store, caller.user):
         await Workspace(store, caller.user, each.name).delete()
-    while records := await runs.memory.list():
-        for record in records:
-            await runs.memory.erase(record.id)
+    await contents.release(store, caller.user)
+    await store.blobs.sweep(caller.user)
+    # Not memory.list(), which leaves out those that could be restored.
+    for (memory,) in await store.db.rows("SELECT id FROM memories WHERE user_id = ?", caller.user):
+        await runs.memory.erase(memory)
+    await store.db.rows("DELETE FROM memory_indexed WHERE user_id = ?", caller.user)
     shutil.rmtree(own_folder(runs.settings, caller.user), ignore_errors=True)
 
 
@@ -234,9 +248,7 @@ async def delete(session: SessionId, caller: Who) -> Response:
     own = files.name.startswith("ses_")  # Not one that the operator has named for all sessions.
     if not (own and await files.files()):
         await caller.session(session)
-    await _forget(caller, session)
-    if own:
-        await files.delete()
+    await _forget(caller, session, files if own else None)
     return ok({"sessionId": session})
 
 

@@ -52,6 +52,14 @@ def summary(info: RunInfo, result: Result) -> View:
     }  # fmt: skip
 
 
+def line_view(line: View) -> View:
+    """The folder that the server runs in is nobody's business."""
+    for name in "options", "config":
+        if "cwd" in line.get(name, ()):
+            line[name] = {key: value for key, value in line[name].items() if key != "cwd"}
+    return line
+
+
 async def run_view(store: Store, info: RunInfo) -> View:
     return summary(info, await store.result(info.id))
 
