@@ -101,8 +101,15 @@ def every_view(browser, folder):
         me.go("inbox")
         me.link("Where is my order").click()
         shoot("pack", 1700)
+        me.go("workflow")
+        me.page.get_by_text("Transitions and their guards").click()
+        shoot("workflow", 1100)
     with visiting(browser, "--multi-user", "--open-registration", signed_in=False) as me:
         shoot("sign-in")
+        me.button("Use an API key").click()
+        me.page.get_by_label("API key").fill("wrong")
+        me.button("Sign in").click()
+        shoot("wrong-key")
 
 
 if __name__ == "__main__":

@@ -1,14 +1,14 @@
 /** The list of runs, one run, the inbox and the workflow. */
 
 import { get, url } from "./api.js";
-import { h, icon, slot, sync } from "./dom.js";
+import { h, icon, slot } from "./dom.js";
 import { fileCards } from "./files.js";
 import { graph } from "./graph.js";
 import { changes, control, outcome, undoButton, watch, worked } from "./live.js";
 import { button, empty, finished, heading, listing, status, titleOf, tone } from "./parts.js";
 import { request, settle } from "./request.js";
 import { count, duration, prose, when } from "./text.js";
-import { entry } from "./timeline.js";
+import { timeline } from "./timeline.js";
 
 export const NEEDS_A_PERSON = "runtime/runs?status=waiting_human";
 const FILTERS = { All: "", Running: "running", "Needs you": "waiting_human", Completed: "completed", Failed: "failed" };
@@ -88,16 +88,6 @@ function figures({ run, items, cost }) {
   };
 }
 
-/** Each item's place among the time spent working. Waits are left out, or one would dwarf all else. */
-function placed(items) {
-  const whole = Math.max(1, worked(items));
-  return items.map((item) => {
-    if (item.type === "wait" || item.ms == null) return { item, ms: item.ms };
-    const [from, to] = [worked(items, item.at), worked(items, item.at + item.ms)];
-    return { item, ms: to - from, span: [from, to - from].map((ms) => Math.round((ms / whole) * 95)) };
-  });
-}
-
 export async function runView(signal, id) {
   const figure = ([name, value]) => value && h("div", {}, h("dt.soft", {}, name), h("dd", {}, value));
   const section = (title, content) => h("section.stack", {}, h("h2", {}, title), content);
@@ -120,7 +110,7 @@ export async function runView(signal, id) {
     // A review can hold a run at the door of a stage.
     const ahead = [run.pending?.detail.stage].filter((stage) => stage && stage !== view.path?.at(-1));
     flow.show(view.graph && [view.graph, [...view.path, ...ahead], tone(run)]);
-    sync(list, placed(items), entry);
+    timeline(list, items);
     draft.show(view.draft);
     working.hidden = tone(run) !== "running";
   });

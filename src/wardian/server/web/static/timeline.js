@@ -1,7 +1,8 @@
 /** The items of a run: model replies, calls, waits and stages. */
 
 import { parse } from "./api.js";
-import { h, icon, svg } from "./dom.js";
+import { h, icon, svg, sync } from "./dom.js";
+import { worked } from "./live.js";
 import { fold } from "./parts.js";
 import { KINDS } from "./request.js";
 import { baseName, code, count, duration, prose, visible, when, within } from "./text.js";
@@ -152,16 +153,10 @@ export const attachments = ({ attached }) =>
     attached.map((path) => h("span.chip", {}, icon("clip"), h("span.clip", {}, baseName(path)))),
   );
 
-/** `span` is where it lies in the run, in percent. */
-export function entry({ item, ms, span }) {
+function entry({ item, ms }) {
   const { picture, title, aside, tone } = describe(item);
   const bar =
-    span &&
-    svg(
-      "svg",
-      { class: "span", "aria-hidden": "true" },
-      svg("rect", { x: `${span[0]}%`, width: `${span[1] + 5}%`, height: 6, rx: 3 }),
-    );
+    item.type !== "wait" && svg("svg", { class: "span", "aria-hidden": "true" }, svg("rect", { height: 6, rx: 3 }));
   return h(
     "li.stack",
     {},
@@ -181,4 +176,18 @@ export function entry({ item, ms, span }) {
         item.phases.map((phase) => h("span", {}, phase)),
       ),
   );
+}
+
+/** Bars show the time spent working: a wait would dwarf all else. They move in place, so that no entry is redrawn. */
+export function timeline(list, items) {
+  const whole = Math.max(1, worked(items));
+  const spans = items.map((item) => [worked(items, item.at), worked(items, item.at + (item.ms ?? 0))]);
+  const took = ({ type, ms, n }) => (type === "wait" || ms == null ? ms : spans[n][1] - spans[n][0]);
+  const entries = items.map((item) => ({ item, ms: took(item) }));
+  sync(list, entries, entry);
+  spans.forEach(([from, to], n) => {
+    const bar = list.children[n].querySelector(".span rect");
+    bar?.setAttribute("x", `${(from / whole) * 95}%`);
+    bar?.setAttribute("width", `${((to - from) / whole) * 95 + 5}%`);
+  });
 }
