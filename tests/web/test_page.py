@@ -305,6 +305,8 @@ def test_a_packs_graph_follows_the_run(visit):
     me = visit(agent="desk")
     me.page.get_by_role("link", name="Workflow").click()
     expect(me.page.locator(".graph .edge")).to_have_count(7)
+    me.page.get_by_text("Transitions and their guards").click()
+    expect(me.page.get_by_role("row", name="Check")).to_contain_text(["always", "good == false", "otherwise"])
     me.ask(json.dumps({"message": "Where is my order?"}), new=True)
     me.go("inbox")
     me.link("Where is my order").click()

@@ -42,7 +42,7 @@ export async function filesView(signal) {
       h("span.soft.fixed", {}, size(file)),
       h("span.soft.cell.right.wide", {}, when(file.createdAt)),
     );
-  const nothing = empty("file", "No files yet", "Every file that a run writes is kept here, in each of its versions.");
+  const nothing = empty("file", "No files yet", "The files that runs write are kept here, to preview or download.");
   return h("div.page.stack.loose", {}, heading("Files"), await listing("artifacts", signal, row, nothing));
 }
 

@@ -53,6 +53,8 @@ export function graph(flow, path = [], tone = "") {
     );
   }
 
+  const guarded = new Set(flow.edges.filter(({ guard }) => guard && guard !== "on failure").map(({ from }) => from));
+  const unguarded = (from) => (guarded.has(from) ? "otherwise" : "always");
   const taken = ({ from, to }) => path.some((id, at) => id === from && path[at + 1] === to);
   const edges = flow.edges
     .toSorted((a, b) => taken(a) - taken(b))
@@ -62,7 +64,13 @@ export function graph(flow, path = [], tone = "") {
       const [x, y] = [place.get(edge.to).x, place.get(edge.to).y - 2];
       const shift = y + 2 - place.get(edge.from).y === ROW ? 0 : y > place.get(edge.from).y ? 56 : -56;
       const head = svg("path", { class: "head", d: `M${x + shift - 4} ${y - 6}l4 6 4-6` });
-      return svg("g", { class: style }, svg("title", {}, edge.guard || "always"), svg("path", { d: line }), head);
+      return svg(
+        "g",
+        { class: style },
+        svg("title", {}, edge.guard || unguarded(edge.from)),
+        svg("path", { d: line }),
+        head,
+      );
     });
   const nodes = flow.stages.map(({ id, goal, ending, review }) => {
     const { x, y } = place.get(id);
@@ -100,7 +108,7 @@ export function graph(flow, path = [], tone = "") {
     nodes,
   );
   const row = ({ from, to, guard }) =>
-    h("tr", {}, h("td", {}, from), h("td", {}, to), h("td", {}, guard ? h("code", {}, guard) : "always"));
+    h("tr", {}, h("td", {}, from), h("td", {}, to), h("td", {}, guard ? h("code", {}, guard) : unguarded(from)));
   const head = h(
     "thead",
     {},
