@@ -15,7 +15,7 @@ from wardian.core.failures import UsageError
 from wardian.core.places import in_workspace
 
 if TYPE_CHECKING:
-    from wardian.runtime.runs import Runs
+    from wardian.runtime.commands import Commands
     from wardian.store.artifacts import Artifact, Artifacts, Lineage
     from wardian.store.workspaces import Summary, Workspace
 
@@ -37,9 +37,7 @@ def _print(value: Any, rows: Sequence[Sequence[str]], if_none: str = "") -> None
 
 
 def _artifacts(work: Callable[["Artifacts"], Awaitable[T]]) -> T:
-    from wardian.store.artifacts import Artifacts
-
-    return client().do(lambda runs: work(Artifacts(runs.store, runs.user)))
+    return client().do(lambda runs: work(runs.artifacts))
 
 
 @click.group()
@@ -56,11 +54,10 @@ def artifacts() -> None:
 @store_flags
 def list_artifacts(path: str | None, run: str | None, session: str | None, every: bool, limit: int) -> None:
     """List them, or those of one PATH, newest first."""
-    from wardian.store.artifacts import Artifacts
 
-    async def find(runs: "Runs") -> list["Artifact"]:
+    async def find(runs: "Commands") -> list["Artifact"]:
         # One that is held outlives its run and its session, so an id that is not found is taken as it is.
-        kept = Artifacts(runs.store, runs.user)
+        kept = runs.artifacts
         whole = await kept.list(run=run, session=session, every=True, limit=1)
         return await kept.list(
             run=run and (run if whole else (await runs.find(run)).id),
@@ -116,7 +113,12 @@ def _save(data: bytes, file: str | None, name: str, force: bool) -> None:
 @store_flags
 def get_artifact(id: str, file: str | None, force: bool) -> None:
     """Write its bytes to FILE, or to standard output for -. Default: its own name, here."""
-    _save(_artifacts(lambda kept: kept.read(id)), file, _artifacts(lambda kept: kept.get(id)).name, force)
+
+    async def fetch(kept: "Artifacts") -> None:
+        artifact = await kept.get(id)
+        _save(await kept.read(artifact.id), file, artifact.name, force)
+
+    _artifacts(fetch)
 
 
 @artifacts.command()
@@ -150,7 +152,7 @@ def delete_artifact(id: str) -> None:
 def _workspace(name: str, work: Callable[["Workspace"], Awaitable[T]], *, may_be_new: bool = False) -> T:
     from wardian.store.workspaces import Workspace
 
-    async def do(runs: "Runs") -> T:
+    async def do(runs: "Commands") -> T:
         workspace = Workspace(runs.store, runs.user, name)
         if not (may_be_new or (await workspace.summary()).created):
             raise UsageError(f"There is no workspace {name!r}. `wardian workspaces list` shows what there is.")
@@ -279,8 +281,8 @@ def snapshot(name: str, snapshot: str | None, delete: bool) -> None:
 @store_flags
 def restore(name: str, snapshot: str) -> None:
     """Make its files those of a snapshot."""
-    _workspace(name, lambda workspace: workspace.restore(snapshot))
-    show.note(f"Restored {snapshot}. What it replaced is now the snapshot before-restore.")
+    replaced = _workspace(name, lambda workspace: workspace.restore(snapshot))
+    show.note(f"Restored {snapshot}. What it replaced is in the snapshot {replaced}.")
 
 
 @workspaces.command("delete")

@@ -6,13 +6,12 @@ import sys
 from collections.abc import Awaitable, Callable
 from functools import cached_property, partial
 from importlib import import_module
-from io import StringIO
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from wardian.cli import show
-from wardian.cli.options import read_text
 from wardian.cli.terminal.ask import ASKED, ask
 from wardian.cli.terminal.view import View
 from wardian.core.events import Decision, Wait
@@ -25,12 +24,13 @@ from wardian.runtime.updates import Listener, Update
 from wardian.skills.library import load
 
 if TYPE_CHECKING:  # The runtime is imported when it is first used, so that the prompt need not wait for it.
+    from wardian.memory.memory import Memory
     from wardian.runtime.agent import Agent
     from wardian.runtime.app import App
-    from wardian.runtime.runs import Runs
+    from wardian.runtime.commands import Commands
 
 T = TypeVar("T")
-Work = Callable[["Runs"], Awaitable[T]]
+Work = Callable[["Commands"], Awaitable[T]]
 AGENT = "wardian"
 
 
@@ -39,6 +39,8 @@ def at_a_terminal() -> bool:
 
 
 class Client:
+    remote = False
+
     def __init__(
         self,
         json: bool = False,
@@ -47,15 +49,11 @@ class Client:
         env_file: str | None = None,
         **given: Any,
     ) -> None:
-        if env_file:
-            from dotenv import load_dotenv
-
-            load_dotenv(stream=StringIO(read_text(env_file)))
         agent = _load_agent(app) if app else None
         self.json = json
         self.settings = Settings((agent.settings.given if agent else {}) | given, config, env_file, flags=True)
         self._agent = agent
-        self.view = View(self.settings, json)
+        self.view = View(self.settings, json, self.kept)
         self._watch: Listener = lambda _: None
         self._run: str | None = None
 
@@ -67,12 +65,12 @@ class Client:
 
     def do(self, work: Work[T]) -> T:
         from wardian.runtime import background
+        from wardian.runtime.commands import Commands
         from wardian.runtime.resources import resources_for
-        from wardian.runtime.runs import Runs
 
         async def opened() -> T:
             async with resources_for(self.settings) as resources:
-                return await work(Runs(resources, self.settings, self.app, listener=self._hear))
+                return await work(Commands(resources, self.settings, self.app, listener=self._hear))
 
         return background.wait(opened())
 
@@ -82,8 +80,6 @@ class Client:
 
     def carry(self, work: Work[Result], watch: Listener | None = None, approvals: int = 0) -> Result:
         """See a run as far as it goes. Ctrl-C cancels it. The user has given the first `approvals` already."""
-        from wardian.runtime.runs import Runs
-
         self._run, self._watch = None, watch or self.view.watch
         self.view.reset()
         leg = partial(self._leg, shown=watch is None)
@@ -92,15 +88,15 @@ class Client:
             while result.pending and (decided := self._decide(result.pending, approved=approvals > 0)):
                 self._run, (decision, text), approvals = result.run_id, decided, approvals - 1
                 self.view.logs.write("transcript", f"? {result.pending.message} {decision} {text}\n")
-                result = leg(partial(Runs.decide, run=result.run_id, decision=decision, text=text, seen=result.pending))
+                result = leg(methodcaller("decide", result.run_id, decision, text, result.pending))
         except (KeyboardInterrupt, click.Abort):
             if self._run is None:
                 raise
-            result = leg(partial(Runs.cancel, run=self._run))
+            result = leg(methodcaller("cancel", self._run))
         return result
 
     def _leg(self, work: Work[Result], shown: bool) -> Result:
-        async def followed(runs: "Runs") -> Result:
+        async def followed(runs: "Commands") -> Result:
             async with self.view.logs.following(runs, lambda: self._run):
                 result = await work(runs)
                 self._run = result.run_id
@@ -116,7 +112,7 @@ class Client:
         """How the last run of a session, or of any, stands."""
         from wardian.cli.terminal.sessions import session_named
 
-        async def find(runs: "Runs") -> Result:
+        async def find(runs: "Commands") -> Result:
             return await runs.result((await runs.latest(session and await session_named(runs, session))).id)
 
         return self.do(find)
@@ -129,21 +125,46 @@ class Client:
             return "once" if "lasts" in wait.detail else "approve", ""
         return ask(wait) if wait.kind in ASKED and at_a_terminal() and not self.json else None
 
-    def models(self, provider: str = "") -> dict[str, Abilities]:
-        """One provider that fails does not hide the others."""
+    def kept(self, run: Result) -> dict[str, str]:
+        """The artifact of each written file that is not on this machine."""
+        return {}
+
+    def model(self, name: str) -> str:
+        """In full. No name means the default."""
+        return resolve(name, os.environ)
+
+    def check_model(self, name: str) -> str:
+        return self.do(lambda runs: runs.resources.models.check(runs.model(name)))
+
+    def memory(self, work: Callable[["Memory"], Awaitable[T]]) -> T:
+        from wardian.runtime.memory import memory_of
+
+        return self.do(lambda runs: work(memory_of(runs, lambda warning: show.note(warning, fg="yellow"))))
+
+    def _lists(self, provider: str) -> list[dict[str, Abilities] | BaseException]:
         chosen = resolve(self.settings["model"], os.environ).partition(":")[0]
         providers = [provider] if provider else dict.fromkeys([chosen, *configured(os.environ)])
 
-        async def listed(runs: "Runs") -> list[dict[str, Abilities] | BaseException]:
+        async def listed(runs: "Commands") -> list[dict[str, Abilities] | BaseException]:
             return await asyncio.gather(*map(runs.resources.models.described, providers), return_exceptions=True)
 
-        lists = self.do(listed)
+        return self.do(listed)
+
+    def models(self, provider: str = "") -> dict[str, Abilities]:
+        """One provider that fails does not hide the others."""
+        lists = self._lists(provider)
         names = {name: can for each in lists if isinstance(each, dict) for name, can in each.items()}
         for error in (each for each in lists if isinstance(each, BaseException)):
             if not (names and isinstance(error, WardianError)):
                 raise error
             show.note(str(error), fg="yellow")
         return names
+
+    def use_pack(self, file: str, overlays: tuple[str, ...], name: str | None, choose: dict[str, str | None]) -> None:
+        from wardian.packs.load import open_pack
+        from wardian.runtime.binding import with_pack
+
+        self.app = with_pack(self.app, open_pack(file, overlays, name), self.settings, choose)
 
     def name_broken_skills(self) -> None:
         for problem in load(self.settings["skills_dir"]).problems:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from wardian.cli import show
+from wardian.cli.account import login, logout, whoami
 from wardian.cli.artifacts import artifacts, workspaces
 from wardian.cli.doctor import doctor
 from wardian.cli.mcp import mcp
@@ -46,7 +47,23 @@ attach_flag = click.option(
 
 @click.group(
     invoke_without_command=True,
-    commands=[artifacts, workspaces, doctor, mcp, memory, pack, plugins, runs, serve, sessions, store, worker],
+    commands=[
+        artifacts,
+        workspaces,
+        doctor,
+        mcp,
+        memory,
+        pack,
+        plugins,
+        runs,
+        serve,
+        sessions,
+        store,
+        worker,
+        login,
+        logout,
+        whoami,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.option("--prompt", metavar="TEXT", help="Do this one task, and print the answer.")

@@ -25,10 +25,8 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 def _do(
     work: Callable[["Memory"], Awaitable[T]], text: Callable[[T], str], data: Callable[[T], Any] | None = None
 ) -> T:
-    from wardian.runtime.memory import memory_of
-
     cli = client()
-    result = cli.do(lambda runs: work(memory_of(runs, lambda warning: show.note(warning, fg="yellow"))))
+    result = cli.memory(work)
     if cli.json:
         show.out(show.as_json(data(result) if data else result))
     elif shown := text(result):

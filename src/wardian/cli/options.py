@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from io import StringIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, TypeVar, get_args, get_origin
 
@@ -28,6 +29,12 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 MAX_FILE_BYTES = 32 << 20
+_REMOTE = (
+    "exec", "runs", "memory", "artifacts list", "artifacts show", "artifacts get", "artifacts delete", "pack run",
+    "login", "logout", "whoami",
+)  # fmt: skip
+_HERE = ("serve", "worker", "doctor", "pack check", "pack test")
+"""These are about this machine, so a variable that names a server does not concern them."""
 _ALIASES = {"auto_approve": ("--yolo",), "very_verbose": ("-vv",)}
 
 
@@ -84,6 +91,9 @@ def store_flags(command: F) -> F:
             "--config", metavar="PATH", shell_complete=paths, help="JSON, or config.yaml. Default: WARDIAN_HOME's."
         ),
         _shared("--app", metavar="MODULE:AGENT", help="Use this Agent's tools and settings."),
+        _shared(
+            "--server", metavar="URL", help="Do it on this `wardian serve`. The key is WARDIAN_API_KEY, or `login`."
+        ),
         _shared("--json", is_flag=True, help="Print JSON."),
     ):
         command = flag(command)
@@ -95,9 +105,29 @@ def run_flags(command: F) -> F:
 
 
 def client() -> "Client":
+    ctx = click.get_current_context()
+    flags = dict(ctx.meta.get("flags", {}))
+    if env_file := flags.get("env_file"):
+        from dotenv import load_dotenv
+
+        load_dotenv(stream=StringIO(read_text(env_file)))
+    command = ctx.command_path.removeprefix(ctx.find_root().command_path).strip()
+    names = {command, command.partition(" ")[0]}
+    variables = () if names.intersection(_HERE) else ("WARDIAN_SERVER", "HYPHA_BASE_URL")
+    sources = {"--server": flags.pop("server")} if "server" in flags else {v: os.environ.get(v) for v in variables}
+    for source, server in sources.items():
+        if server:
+            from wardian.cli.remote import RemoteClient
+
+            if command and not names.intersection(_REMOTE):
+                raise UsageError(
+                    f"`wardian {command}` does not work on a server, and {source} names one. "
+                    "Run it on the server's machine, or pass --server '' to mean this one."
+                )
+            return RemoteClient(server, **flags)
     from wardian.cli.client import Client
 
-    return Client(**click.get_current_context().meta.get("flags", {}))
+    return Client(**flags)
 
 
 def read_bytes(path: str) -> bytes:

@@ -10,7 +10,7 @@ from wardian.cli.options import client, new_file, parse_json, run_flags, store_f
 from wardian.core.failures import UsageError
 
 if TYPE_CHECKING:
-    from wardian.runtime.runs import Runs
+    from wardian.runtime.commands import Commands
 
 run_id = click.argument("run")
 
@@ -30,7 +30,7 @@ def _clock(time_ms: int) -> str:
 def list_runs(limit: int | None) -> None:
     """Newest first."""
     cli = client()
-    found = cli.do(lambda runs: runs.store.runs("user_id = ?", runs.user, limit=limit or 2**31))
+    found = cli.do(lambda runs: runs.listed(limit=limit or 2**31))
     if cli.json:
         fields = ("agent", "kind", "status", "title", "started", "updated")
         rows = [{"run_id": r.id, "session_id": r.session} | {name: getattr(r, name) for name in fields} for r in found]
@@ -45,20 +45,18 @@ def list_runs(limit: int | None) -> None:
 @store_flags
 def show_run(run: str) -> None:
     """How a run stands, and what it did."""
-    from wardian.runtime.trace import events_of
-
     cli = client()
 
-    async def describe(runs: "Runs") -> None:
+    async def describe(runs: "Commands") -> None:
         info, result = await runs.find(run), await runs.result(run)
         if not cli.json:
             usage = f"{result.steps} steps, {result.usage.input_tokens:,} tokens in, {result.usage.output_tokens:,} out"
             show.out(f"{info.id} of {info.session}: {info.status}\n{_clock(info.started)}, {usage}\n{info.title}\n")
-            async for line in events_of(runs.store, info, derived=True):
+            async for line in runs.events(info.id, derived=True):
                 if text := _summary(line):
                     show.out(show.one_line(text, 160) if text[0] != " " else f"    {show.one_line(text, 156)}")
             show.out("")
-        show.result(result, cli.json)
+        show.result(result, cli.json, kept=cli.kept(result))
 
     cli.do(describe)
 
@@ -88,10 +86,9 @@ def _summary(line: dict[str, object]) -> str:
 @store_flags
 def events(run: str, trace: bool) -> None:
     """A run's events, as JSON Lines."""
-    from wardian.runtime.trace import events_of
 
-    async def print_events(runs: "Runs") -> None:
-        async for line in events_of(runs.store, await runs.find(run), trace):
+    async def print_events(runs: "Commands") -> None:
+        async for line in runs.events(run, trace):
             show.out(show.as_json(line))
 
     client().do(print_events)
@@ -177,12 +174,11 @@ def undo(run: str) -> int:
 @store_flags
 def replay(run: str) -> int:
     """Run it again against its record, with no model and no effects. Exits 1 at a difference."""
-    from wardian.runtime.replay import replay
-
     cli = client()
-    done = cli.do(lambda runs: replay(runs, run))
+    done = cli.do(lambda runs: runs.replay(run))
+    fields = {name: getattr(done, name) for name in ("run_id", "steps", "calls", "difference")}
     verdict = f"First difference: {done.difference}" if done.difference else "No difference."
-    show.out(show.as_json(done) if cli.json else f"Replayed {done.steps} steps and {done.calls} calls. {verdict}")
+    show.out(show.as_json(fields) if cli.json else f"Replayed {done.steps} steps and {done.calls} calls. {verdict}")
     return int(bool(done.difference))
 
 
@@ -193,10 +189,8 @@ def replay(run: str) -> int:
 @run_flags
 def fork(run: str, step: int, paused: bool) -> int:
     """Begin a new session from a step of a run."""
-    from wardian.runtime.fork import fork
-
     cli = client()
-    forked = cli.do(lambda runs: fork(runs, run, step, cli.settings.given.get("model")))
+    forked = cli.do(lambda runs: runs.fork(run, step, cli.settings.given.get("model")))
     for path in forked.files:
         show.note(f"Changed since that step: {path}")
     for call in forked.writes:
@@ -211,8 +205,6 @@ def fork(run: str, step: int, paused: bool) -> int:
 @store_flags
 def export(run: str, file: str, force: bool) -> None:
     """Write the calls that succeeded as one script for `wardian exec`."""
-    from wardian.runtime.export import export
-
-    script = client().do(lambda runs: export(runs, run))
+    script = client().do(lambda runs: runs.export(run))
     with new_file(file, force) as target:
         target.write(script.encode())

@@ -2,9 +2,10 @@
 
 import os
 import re
+import shlex
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from json import dumps
 from typing import TYPE_CHECKING, Any
 
@@ -77,6 +78,13 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(lines)
 
 
+def program() -> str:
+    """How a command that is suggested must begin, so that it goes where this one went."""
+    ctx = click.get_current_context(silent=True)
+    server = ctx.meta.get("flags", {}).get("server") if ctx else None
+    return "wardian" if server is None else f"wardian --server {shlex.quote(server)}"
+
+
 def wait(pending: "Wait") -> None:
     note(pending.message, bold=True)
     for name, value in pending.detail.items():
@@ -90,8 +98,8 @@ def wait(pending: "Wait") -> None:
             note(f"  {name.replace('_', ' ')}: " + text.replace("\n", "\n    "))
 
 
-def result(run: "Result", json: bool, drawn: bool = False) -> int:
-    """Returns the exit code. `drawn` says that the answer is on the screen already."""
+def result(run: "Result", json: bool, drawn: bool = False, kept: Mapping[str, str] | None = None) -> int:
+    """Returns the exit code. `drawn`: the answer is on the screen already. `kept`: far files' artifacts, by path."""
     if json:
         out(as_json({k: v for k, v in msgspec.structs.asdict(run).items() if v is not None or k == "output"}))
     elif run.kind == "undo" and run.output:
@@ -100,13 +108,15 @@ def result(run: "Result", json: bool, drawn: bool = False) -> int:
         out(run.output if run.kind == "prompt" and isinstance(run.output, str) else as_json(run.output))
     for path in run.files if run.kind != "undo" else ():
         note(f"Wrote {path}", dim=True)
+        if kept and path in kept:
+            note(f"  {program()} artifacts get {kept[path]}", dim=True)
     if run.error:
         note(run.error, fg="red")
     if run.pending:
         wait(run.pending)
         commands = _NEXT.get(run.pending.kind, "").format(run.run_id).split(" | ")
-        ways = [f"wardian runs {command}" for command in commands if command] or [f"wardian --resume {run.session_id}"]
-        note(f"The run is {run.status}. To go on:\n  " + "\n  ".join(ways))
+        ways = [f"runs {command}" for command in commands if command] or [f"--resume {run.session_id}"]
+        note(f"The run is {run.status}. To go on:" + "".join(f"\n  {program()} {way}" for way in ways))
     if run.status == "completed":
         return int(run.kind == "undo" and bool(run.output["left"]))
     return 1 if run.status in ("failed", "cancelled") else 3

@@ -2,8 +2,8 @@
 
 from collections.abc import AsyncGenerator, Awaitable
 from contextlib import aclosing
-from dataclasses import fields
-from typing import Annotated, Any, TypeVar
+from dataclasses import fields, replace
+from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import Header, Query, Response
 from pydantic import Field
@@ -11,6 +11,7 @@ from pydantic import Field
 from wardian.core import events as ev
 from wardian.core.failures import UsageError, WardianError
 from wardian.core.fold import apply
+from wardian.runtime.app import App
 from wardian.runtime.commands import Commands
 from wardian.runtime.settings import SETTINGS
 from wardian.runtime.updates import Update, relay
@@ -33,12 +34,17 @@ from wardian.server.http import (
 from wardian.server.live import at_rest
 from wardian.server.routing import Who, routes
 from wardian.server.runs import Position
-from wardian.server.sessions import Budget, Limit
+from wardian.server.sessions import Budget, Limit, with_sent_pack
 from wardian.server.views import task_view
+from wardian.server.workflows import agent_for
 
 T = TypeVar("T")
 router = routes("chat", "/terminal")
 Amount = Annotated[float, Field(ge=0, le=1e12)] | None
+Part = Literal[
+    "task", "workflow", "mcp_profile", "tool_profile", "reasoning_profile", "context_profile", "memory_profile",
+    "session_profile",
+]  # fmt: skip
 
 
 def _commands(caller: Caller) -> Commands:
@@ -68,33 +74,52 @@ class Terms(Body):
 
 class Task(Body):
     prompt: str = Field(min_length=1, description="With code or a tool, only the run's title.")
-    session_id: Id
+    session_id: Id | None = None
     attachments: list[str] = Field([], max_length=100, description="Paths that were uploaded to the session.")
     skills: list[Line] = Field([], max_length=20)
     code: str | None = None
     event: Any = None
     tool: Line | None = None
     arguments: dict[str, Any] = Field({})
+    pack: Line | dict[str, Any] | None = Field(None, description="A served pack's id, or a whole one.")
+    choose: dict[Part, Line] = Field({})
+    metadata: dict[str, Any] = Field({})
     terms: Terms = Terms()
+
+
+async def _agent(caller: Caller, body: Task) -> App | None:
+    choose = dict[str, str | None](body.choose.items())
+    if not isinstance(body.pack, dict):
+        return await agent_for(caller, caller.runs.app, body.pack, None, **choose) if body.pack else None
+    return await with_sent_pack(caller, caller.runs, body.pack, choose)
 
 
 @router.post("/runs", status_code=202)
 async def start(body: Task, caller: Who) -> Response:
-    """A request, a handler or one tool. The last two need tools:write too."""
-    session = await caller.session(body.session_id, new=True)
-    if (body.code is not None or body.tool) and not caller.may("tools:write"):
-        raise Refusal(403, "The key lacks tools:write.")
-    terms = body.terms.model_dump(exclude_defaults=True) | {"model": caller.model(body.terms.model)}
+    """A request, a pack's task, a handler or one tool. All but a request need the permission of their area too."""
+    session = body.session_id and await caller.session(body.session_id, new=True)
+    needs = {"tools:write": body.code is not None or body.tool, "workflows:write": body.pack}
+    for permission, needed in needs.items():
+        if needed and not caller.may(permission):
+            raise Refusal(403, f"The key lacks {permission}.")
+    terms = body.terms.model_dump(exclude_defaults=True)
+    terms["model"] = caller.model(body.terms.model)
     for name, value in terms.items():
         if name.startswith("max_") and value > (most := caller.runs.settings[name] or value):
             raise Refusal(403, f"This server allows {SETTINGS[name].flag} up to {most}.")
     prompt, attach = await with_files(caller, session, body.prompt, body.attachments)
+    app = await _agent(caller, body)
     async with caller.starting(**terms) as runs:
         if body.code is not None:
-            return ok(await runs.execute(body.code, body.event, body.prompt, session, attach=attach), 202)
-        if body.tool:
-            return ok(await runs.call(body.tool, body.arguments, body.prompt, session), 202)
-        return ok(await runs.start(prompt, session, caller.key, attach=attach, skills=body.skills), 202)
+            posted = await runs.execute(body.code, body.event, body.prompt, session, attach=attach)
+        elif body.tool:
+            posted = await runs.call(body.tool, body.arguments, body.prompt, session)
+        else:
+            posted = await replace(runs, app=app or runs.app).start(
+                prompt, session, caller.key, attach=attach, skills=body.skills, metadata=body.metadata
+            )
+    caller.touched = posted.session_id
+    return ok(posted, 202)
 
 
 @router.get("/runs")

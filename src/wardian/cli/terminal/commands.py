@@ -4,6 +4,7 @@ import inspect
 import shlex
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import click
@@ -28,6 +29,13 @@ class Command(NamedTuple):
 
 COMMANDS: dict[str, Command] = {}
 _ALIASES = {"/plugins": "/plugin", "/md": "/markdown", "/modules": "/module", "/profiles": "/profile"}
+_REMOTE = (
+    "/help", "/exit", "/history", "/detach", "/new", "/clear", "/sessions", "/resume", "/cancel", "/undo", "/export",
+    "/tokens", "/files", "/memory", "/model", "/models", "/verbose", "/markdown", "/transcript", "/show-code",
+    "/show-timing", "/plugin list", "/plugin info", "/plugin enable", "/plugin disable", "/profile list", "/mcp list",
+    "/mcp info", "/mcp disable", "/module list", "/module info", "/module delete",
+)  # fmt: skip
+"""Those that work with --server. The others read or change this machine's files and settings."""
 
 
 def command(name: str, takes: str = "", names: Names | None = None, help: str = "") -> Callable[[F], F]:
@@ -40,8 +48,16 @@ def command(name: str, takes: str = "", names: Names | None = None, help: str = 
     return add
 
 
-def _group(first: str) -> dict[str, Command]:
-    return {name: each for name, each in COMMANDS.items() if name.split()[0] == first}
+def _group(talk: "Conversation", first: str) -> dict[str, Command]:
+    return {name: each for name, each in _offered(talk).items() if name.split()[0] == first}
+
+
+def _usable(talk: "Conversation", name: str) -> bool:
+    return not talk.client.remote or name in _REMOTE or name.split()[0] in _REMOTE
+
+
+def _offered(talk: "Conversation") -> dict[str, Command]:
+    return {name: each for name, each in COMMANDS.items() if _usable(talk, name)}
 
 
 def _unknown(name: str, known: Iterable[str]) -> UsageError:
@@ -53,15 +69,23 @@ def _unknown(name: str, known: Iterable[str]) -> UsageError:
 def run(talk: "Conversation", line: str) -> None:
     first, rest = [*line.split(None, 1), ""][:2]
     first = _ALIASES.get(first, first)
-    if not (group := _group(first)):
+    for name in " ".join([first, *rest.split()[:1]]), first:
+        if any(f"{each} ".startswith(f"{name} ") for each in COMMANDS):
+            if not any(f"{each} ".startswith(f"{name} ") for each in _offered(talk)):
+                raise UsageError(f"{name} does not work with --server. /help lists what does.")
+            break
+    if not (group := _group(talk, first)):
         known = library(talk)
         if first[1:] not in (*known.skills, *known.broken):
-            raise _unknown(first, [*(name.split()[0] for name in COMMANDS), *(f"/{name}" for name in known.skills)])
+            raise _unknown(
+                first, [*(name.split()[0] for name in _offered(talk)), *(f"/{name}" for name in known.skills)]
+            )
         return use_skill(talk, first[1:], rest)
     if first == "/skills" and len(words := rest.split(None, 1)) == 2 and f"{first} {words[0]}" not in group:
         return use_skill(talk, *words)  # A request keeps its quotes and lines.
     try:
-        words = shlex.split(rest)
+        as_typed = first == "/memory" and rest.startswith(("add", "search"))  # Prose has apostrophes.
+        words = rest.split(None, 1) if as_typed else shlex.split(rest)
     except ValueError as error:
         raise UsageError(f"Cannot read that command: {error}.") from None
     if words and f"{first} {words[0]}" in group:
@@ -83,25 +107,25 @@ def run(talk: "Conversation", line: str) -> None:
 
 def choices(talk: "Conversation", words: list[str]) -> Iterable[tuple[str, str]]:
     if not words:
-        firsts = dict.fromkeys(name.split()[0] for name in COMMANDS)
+        firsts = dict.fromkeys(name.split()[0] for name in _offered(talk))
         for first in sorted(firsts):
-            subcommands = ", ".join(name.partition(" ")[2] for name in _group(first))
+            subcommands = ", ".join(name.partition(" ")[2] for name in _group(talk, first))
             yield first, COMMANDS[first].help if first in COMMANDS else subcommands
         yield from ((f"/{name}", skill.description) for name, skill in library(talk).skills.items())
         return
     first = _ALIASES.get(words[0], words[0])
     if len(words) == 1:
-        yield from ((name.split()[1], each.help) for name, each in _group(first).items() if " " in name)
-    if (found := COMMANDS.get(" ".join([first, *words[1:]]))) and found.names:
+        yield from ((name.split()[1], each.help) for name, each in _group(talk, first).items() if " " in name)
+    if (found := _offered(talk).get(" ".join([first, *words[1:]]))) and found.names:
         yield from ((name, "") for name in found.names(talk))
 
 
-@command("/help", "[TOPIC]", lambda _: sorted({name.split()[0][1:] for name in COMMANDS}))
+@command("/help", "[TOPIC]", lambda talk: sorted({name.split()[0][1:] for name in _offered(talk)}))
 def explain(talk: "Conversation", topic: str = "") -> None:
     """List the commands, or those about a topic."""
     word = topic.removeprefix("/").lower()
-    found = _group(_ALIASES.get(f"/{word}", f"/{word}")) or {
-        name: each for name, each in COMMANDS.items() if word in f"{name} {each.help}".lower()
+    found = _group(talk, _ALIASES.get(f"/{word}", f"/{word}")) or {
+        name: each for name, each in _offered(talk).items() if word in f"{name} {each.help}".lower()
     }
     if not found:
         raise _unknown(f"/{word}", (name.split()[0] for name in COMMANDS))
@@ -109,8 +133,10 @@ def explain(talk: "Conversation", topic: str = "") -> None:
     if not topic:  # A line for each family keeps the list short.
         families = {name.split()[0] for name in found if " " in name}
         rows = [row for row in rows if row[0].split()[0] not in families]
-        rows += [(first, ", ".join(name.split()[1] for name in _group(first) if " " in name)) for first in families]
-        rows = [*sorted(rows), ("/SKILL [TEXT]", "Make a request with a skill.")]
+        rows += [
+            (first, ", ".join(name.split()[1] for name in _group(talk, first) if " " in name)) for first in families
+        ]
+        rows = sorted(rows) + [("/SKILL [TEXT]", "Make a request with a skill.")] * (not talk.client.remote)
     talk.table(rows)
     if not topic:
         talk.say("\n/help plugin, and so on, says more. Tab completes. @PATH attaches a file.")
@@ -130,7 +156,8 @@ def history(talk: "Conversation", count: str = "20") -> None:
 
 
 def library(talk: "Conversation") -> Library:
-    return load(talk.settings["skills_dir"])
+    """A server has skills of its own, which --skill names."""
+    return Library(Path(), {}, {}) if talk.client.remote else load(talk.settings["skills_dir"])
 
 
 def _skills(talk: "Conversation") -> Iterable[str]:

@@ -3,28 +3,27 @@
 import os
 import re
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
 
 from wardian.cli import show
-from wardian.cli.client import Client, at_a_terminal
-from wardian.cli.terminal import commands, grants, sessions, tuning  # noqa: F401 (each adds its commands)
+from wardian.cli.client import Client, Work, at_a_terminal
+from wardian.cli.terminal import commands, grants, memory, sessions, tuning  # noqa: F401 (each adds its commands)
 from wardian.cli.terminal.ask import ASKED, piped_reply, ready_line
 from wardian.cli.terminal.view import duration
 from wardian.core.events import Wait
 from wardian.core.failures import Failure, UsageError, WardianError
 from wardian.core.result import Result
 from wardian.core.state import State
-from wardian.models.providers import resolve
 from wardian.runtime.updates import Update
 
 if TYPE_CHECKING:
     from wardian.cli.terminal.prompt import Prompt
     from wardian.runtime.briefing import Attachment
-    from wardian.runtime.runs import Runs
+    from wardian.store.store import RunInfo
 
 _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
 _SUGGESTED = re.compile(
@@ -32,7 +31,7 @@ _SUGGESTED = re.compile(
 )
 
 
-def mentioned(text: str) -> list[str]:
+def mentioned(text: str, remote: bool) -> list[str]:
     """A word such as `@param` that names no file stays a word."""
     paths = []
     for quoted, bare in _MENTION.findall(text):
@@ -40,7 +39,8 @@ def mentioned(text: str) -> list[str]:
         if found := next((name for name in names if os.path.isfile(os.path.expanduser(name))), None):
             paths.append(found)
         elif os.path.isdir(os.path.expanduser(names[-1])):
-            show.note(f"{names[-1]} is a folder. To grant it: /plugin enable fs-read baseDir={names[-1]}", fg="yellow")
+            advice = "Attach its files" if remote else f"To grant it: /plugin enable fs-read baseDir={names[-1]}"
+            show.note(f"{names[-1]} is a folder. {advice}", fg="yellow")
         elif re.search(r"\.\w{1,5}$", names[-1]):
             show.note(f"There is no file {names[-1]}, so it is not attached.", fg="yellow")
     return list(dict.fromkeys(paths))
@@ -133,7 +133,7 @@ class Conversation:
         return None
 
     def request(self, text: str) -> None:
-        attach, skills = [*self.attached, *(paths := mentioned(text))], self.skills
+        attach, skills = [*self.attached, *(paths := mentioned(text, self.client.remote))], self.skills
         for path in paths:
             show.note(f"Attaching {os.path.realpath(os.path.expanduser(path))}", dim=True)
         self.client.view.logs.write("transcript", f"\nYou: {text}\n", bold=True)
@@ -155,10 +155,10 @@ class Conversation:
     def _reply(self, wait: Wait, line: str) -> None:
         decision, text = piped_reply(wait, line)
         self.client.view.logs.write("transcript", f"? {wait.message} {decision} {text}\n")
-        if run := self.state().unfinished:
+        if run := self.unfinished():
             self.carry(lambda runs: runs.decide(run.id, decision, text, wait))
 
-    def carry(self, work: "Callable[[Runs], Awaitable[Result]]") -> None:
+    def carry(self, work: Work[Result]) -> None:
         self._report(self.client.carry(work))
 
     def _report(self, run: Result) -> None:
@@ -201,10 +201,21 @@ class Conversation:
         session = self.session
         return self.client.do(lambda runs: runs.store.fold(session))[0] if session else State()
 
+    def runs(self, requests: bool = False, limit: int = 2**31) -> "list[RunInfo]":
+        """This session's, newest first."""
+        found = self.client.do(lambda runs: runs.listed(self.session, limit=limit)) if self.session else []
+        return [run for run in found if run.kind == "prompt" or not requests]
+
+    def unfinished(self) -> "RunInfo | None":
+        return next((run for run in self.runs(limit=1) if not run.finished), None)
+
+    def standing(self) -> tuple[str, int]:
+        return self.client.do(lambda runs: runs.standing(self.session)) if self.session else ("", 0)
+
     def model(self) -> str:
-        name = self.settings["model"] or self.state().options.model
+        name = self.settings["model"] or self.standing()[0]
         try:
-            return resolve(name, os.environ)
+            return self.client.model(name)
         except UsageError as error:
             return str(error)
 

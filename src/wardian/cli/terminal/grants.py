@@ -1,8 +1,8 @@
 """Slash commands for plugins, profiles, MCP servers and modules. Each grant passes the gate, as the model's would."""
 
 import re
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -10,16 +10,20 @@ from wardian.cli import show
 from wardian.cli.terminal.commands import command
 from wardian.cli.terminal.tuning import limits
 from wardian.core.failures import UsageError, suggest
+from wardian.core.places import MODULES, in_workspace
 from wardian.core.profiles import PROFILES, stacked
 
 if TYPE_CHECKING:
     from wardian.cli.terminal.conversation import Conversation
+    from wardian.store.workspaces import Workspace
+
+T = TypeVar("T")
 
 
 def _custom(talk: "Conversation") -> list[str]:
     from wardian.plugins.catalog import custom_names
 
-    return custom_names(talk.settings.chosen)
+    return [] if talk.client.remote else custom_names(talk.settings.chosen)
 
 
 def _plugins(talk: "Conversation") -> list[str]:
@@ -29,13 +33,29 @@ def _plugins(talk: "Conversation") -> list[str]:
 
 
 def _servers(talk: "Conversation") -> Iterable[str]:
-    return list(talk.settings.chosen.get("mcp_servers", ()))
+    return [] if talk.client.remote else list(talk.settings.chosen.get("mcp_servers", ()))
+
+
+def _in_store(talk: "Conversation") -> bool:
+    """A session that works in a workspace keeps its modules in one too."""
+    return in_workspace(talk.settings["base_dir"] or talk.state().options.base_dir)
+
+
+def _stored(talk: "Conversation", work: "Callable[[Workspace], Awaitable[T]]") -> T:
+    from wardian.store.workspaces import Workspace
+
+    return talk.client.do(lambda runs: work(Workspace(runs.store, runs.user, MODULES)))
 
 
 def _modules(talk: "Conversation") -> list[str]:
+    if talk.client.remote:
+        return []
     from wardian.tools import user_modules
 
-    return user_modules.names(talk.settings.home)
+    if not _in_store(talk):
+        return user_modules.names(talk.settings.home)
+    paths = (node.path for node in _stored(talk, lambda modules: modules.files()) if not node.is_folder)
+    return [path[:-3] for path in paths if path.endswith(".js") and user_modules.NAME.fullmatch(path[:-3])]
 
 
 def _describe(talk: "Conversation", facts: dict[str, Any]) -> None:
@@ -97,6 +117,8 @@ def plugin_enable(talk: "Conversation", name: str, *pairs: str) -> None:
     info = talk.call("plugin_info", name=name)
     config = _config(pairs, info["configSchema"])
     if info["riskLevel"] == "unaudited":
+        if talk.client.remote:
+            raise UsageError(f"{name} has not been audited. On the server's machine: wardian plugins approve {name}")
         plugin_audit(talk, name)
         if talk.prompt and not talk.settings["auto_approve"]:
             click.confirm("Enable it?", err=True, abort=True)
@@ -236,11 +258,23 @@ def module_unlock(talk: "Conversation", name: str) -> None:
 
 def _lock(talk: "Conversation", name: str, locked: bool) -> None:
     from wardian.cli.options import new_file
+    from wardian.documents.text import as_utf8
     from wardian.tools import user_modules
 
     if name not in _modules(talk):
         raise UsageError(f"You have no module {name!r}. {suggest(name, _modules(talk))}")
-    header, source = user_modules.split(user_modules.read(talk.settings.home, name))
-    with new_file(str(user_modules.path_of(talk.settings.home, name)), force=True) as file:
-        file.write(user_modules.joined(header | {"mutable": str(not locked).lower()}, source).encode())
+
+    def marked(text: str) -> bytes:
+        header, source = user_modules.split(text)
+        return user_modules.joined(header | {"mutable": str(not locked).lower()}, source).encode()
+
+    path = user_modules.path_of(talk.settings.home, name)
+    if _in_store(talk):
+        if (text := as_utf8(_stored(talk, lambda modules: modules.read(path.name)))) is None:
+            raise UsageError(f"The module {name} is not UTF-8 text. Store it again.")
+        data = marked(text.removeprefix("\ufeff").replace("\r\n", "\n"))
+        _stored(talk, lambda modules: modules.write(path.name, data))
+    else:
+        with new_file(str(path), force=True) as file:
+            file.write(marked(user_modules.read(talk.settings.home, name)))
     talk.say(f"ha:{name} is {'locked' if locked else 'unlocked'}.")

@@ -28,31 +28,25 @@ def spent(usage: Usage, cost: float | None) -> str:
     return f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out{dollars}"
 
 
-def _runs(talk: "Conversation", where: str = "1 = 1") -> "list[RunInfo]":
-    """This session's, newest first."""
-    return talk.client.do(lambda runs: runs.store.runs(f"session = ? AND {where}", talk.session))
-
-
 def _results(talk: "Conversation") -> list[Result]:
-    found = _runs(talk, "kind != 'undo'")
+    found = [info for info in talk.runs() if info.kind != "undo"]
 
     async def results(runs: "Runs") -> list[Result]:
-        return [await runs.store.result(info.id) for info in reversed(found)]
+        return [await runs.result(info.id) for info in reversed(found)]
 
     return talk.client.do(results)
 
 
 def _last_request(talk: "Conversation") -> str:
-    if not (found := _runs(talk, "kind = 'prompt'")):
+    if not (found := talk.runs(requests=True)):
         raise UsageError("This session has had no request yet.")
     return found[0].id
 
 
 def _sessions(talk: "Conversation") -> "dict[str, tuple[RunInfo, RunInfo]]":
     """The first and last request of each, the latest first."""
-    where = "user_id = ? AND agent = ? AND kind = 'prompt'"
     found: dict[str, tuple[RunInfo, RunInfo]] = {}
-    for run in talk.client.do(lambda runs: runs.store.runs(where, runs.user, runs.app.spec.name)):
+    for run in talk.client.do(lambda runs: runs.listed(requests=True)):
         found[run.session] = run, found.get(run.session, (run, run))[1]
     return found
 
@@ -60,7 +54,7 @@ def _sessions(talk: "Conversation") -> "dict[str, tuple[RunInfo, RunInfo]]":
 @command("/new")
 def new(talk: "Conversation") -> None:
     """Start a new session, without this one's conversation or grants."""
-    if model := talk.state().options.model:
+    if model := talk.standing()[0]:
         talk.settings.chosen.setdefault("model", model)
     talk.switch(None)
     talk.say("This is a new session.")
@@ -102,22 +96,22 @@ async def session_named(runs: "Runs", name: str) -> str:
 @command("/resume", "[ID]", lambda talk: list(_sessions(talk))[:LISTED])
 def resume(talk: "Conversation", name: str = "") -> None:
     """Carry on this session's unfinished run, or go to another session: by default, the latest."""
-    if not name and not (name := talk.session or "" if talk.state().unfinished else ""):
+    if not name and not (name := talk.session or "" if talk.unfinished() else ""):
         name = next((other for other in _sessions(talk) if other != talk.session), "")
         if not name:
             raise UsageError("There is no other session.")
     talk.switch(talk.client.do(lambda runs: session_named(runs, name)))
     talk.say(f"Resumed {talk.session}, with {talk.model()}.")
-    if talk.state().unfinished:
+    if talk.unfinished():
         talk.carry(lambda runs: runs.resume(talk.session))
-    elif requests := _runs(talk, "kind = 'prompt'"):
+    elif requests := talk.runs(requests=True):
         talk.say(f"Last request: {show.one_line(requests[0].title, 200)}")
 
 
 @command("/cancel")
 def cancel(talk: "Conversation") -> None:
     """Give up a run that is waiting."""
-    if not (run := talk.state().unfinished):
+    if not (run := talk.unfinished()):
         raise UsageError("No run is waiting.")
     talk.carry(lambda runs: runs.cancel(run.id))
 
@@ -125,20 +119,9 @@ def cancel(talk: "Conversation") -> None:
 @command("/undo", "[RUN]")
 def undo(talk: "Conversation", run: str = "") -> None:
     """Put back what the last run that wrote something changed. Again goes further back."""
-
-    async def last_writer(runs: "Runs") -> str:
-        found = await runs.store.runs("session = ?", talk.session)
-        undone = {
-            info.title.removeprefix("undo ") for info in found if info.kind == "undo" and info.status == "completed"
-        }
-        for info in found:
-            if info.kind != "undo" and info.id not in undone:
-                writes = await runs.store.journal(info.session, info.first_call, info.last_call, writes_only=True)
-                if info.expired or any(entry.committed or entry.in_doubt for entry in writes):
-                    return info.id
+    if not (run or talk.session):
         raise UsageError("There is nothing to undo in this session.")
-
-    target = run or talk.client.do(last_writer)
+    target = run or talk.client.do(lambda runs: runs.last_writer(talk.session or ""))
     code = talk.client.view.result(talk.client.carry(lambda runs: runs.undo(target), lambda _: None))
     talk.failed = code or talk.failed
 
@@ -157,12 +140,10 @@ def fork(talk: "Conversation") -> None:
 @command("/export", "FILE.js [--force]")
 def export(talk: "Conversation", file: str, force: str = "") -> None:
     """Write the last request's code as a script for `wardian exec`."""
-    from wardian.runtime.export import export
-
     if file.startswith("--") or force not in ("", "--force"):
         raise UsageError("Write it as: /export FILE.js [--force]")
     run, path = _last_request(talk), os.path.realpath(os.path.expanduser(file))
-    script = talk.client.do(lambda runs: export(runs, run))
+    script = talk.client.do(lambda runs: runs.export(run))
     with new_file(path, bool(force)) as target:
         target.write(script.encode())
     talk.say(f"Wrote {path}")
@@ -181,7 +162,7 @@ def tokens(talk: "Conversation") -> None:
     rows = [("session", spent(sum((result.usage for result in used), Usage()), total))]
     rows += [("last request", spent(used[-1].usage, each[-1]))] if used else []
     rows += [("cost", "unknown: no price is known for the model")] if total is None else []
-    talk.table([*rows, ("context", f"about {talk.state().context_tokens:,} tokens")])
+    talk.table([*rows, ("context", f"about {talk.standing()[1]:,} tokens")])
 
 
 def _files(talk: "Conversation") -> dict[str, str]:

@@ -127,5 +127,5 @@ def model(talk: "Conversation", name: str = "") -> None:
     """Switch the model. The conversation is kept."""
     before = talk.model()
     if name:
-        talk.settings.chosen["model"] = talk.client.do(lambda runs: runs.resources.models.check(runs.model(name)))
+        talk.settings.chosen["model"] = talk.client.check_model(name)
     talk.say(f"{before} → {talk.model()}" if name else before)

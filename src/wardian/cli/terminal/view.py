@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -52,9 +53,9 @@ def _error(text: str) -> str:
 class View:
     """Its clock stops between `begin`s, so a time never includes that of a person who was asked something."""
 
-    def __init__(self, settings: Settings, json: bool) -> None:
+    def __init__(self, settings: Settings, json: bool, kept: Callable[[Result], dict[str, str]]) -> None:
         self.logs = Logs(settings)
-        self._settings, self._json = settings, json
+        self._settings, self._json, self._kept = settings, json, kept
         self._terminal = not json and all(s and s.isatty() for s in (sys.stdout, sys.stderr))
         self._terminal &= os.environ.get("TERM") not in ("dumb", "unknown")
         self._live = False
@@ -201,4 +202,4 @@ class View:
         self.logs.record("timing", {"run": run.run_id} | {name: round(s * 1000, 1) for name, s in times.items()})
         if self._settings["show_timing"]:
             show.note(f"Tools took {duration(tools)}, the model {duration(total - tools)}", dim=True)
-        return show.result(run, self._json, drawn)
+        return show.result(run, self._json, drawn, self._kept(run))
