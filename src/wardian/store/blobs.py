@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from wardian.store.bucket import Buckets
 
 SWEEP_ROWS = 500
+WORTH_ASKING = 256 << 10
+"""Bytes. To send more than this to a database that may have them already costs more than to ask it."""
 _UNNAMED = "NOT EXISTS (SELECT 1 FROM blob_refs r WHERE r.user_id = blobs.user_id AND r.hash = blobs.hash)"
 
 
@@ -81,7 +83,8 @@ class Blobs:
             sql = "UPDATE objects SET owner = NULL WHERE url = ? AND owner = ?"
             await db.require(sql, url, self._leases.me, otherwise=swept)
         # One that was there when it was staged, and has been swept since, goes into the database.
-        digests = await self._missing(user, data) if self._bucket else sorted(data)
+        asks = self._bucket or sum(map(len, data.values())) > WORTH_ASKING
+        digests = await self._missing(user, data) if asks else sorted(data)
         rows = [(user, h, uploads.get(h), None if h in uploads else data[h]) for h in digests]
         await db.many("INSERT INTO blobs VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", rows)
 
