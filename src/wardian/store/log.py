@@ -251,6 +251,8 @@ class Log:
             row = session, head, FOLD_VERSION, crc32(body, head), body
             await db.many("INSERT INTO checkpoints VALUES (?, ?, ?, ?, ?)", [row])
         db.announce(f"log:{session}", *(("runs", f"runs:{user}") if batch.runs else ()))
+        if batch.runs or batch.settled:
+            db.announce(f"status:{session}")
 
 
 @asynccontextmanager

@@ -89,7 +89,9 @@ def _open(location: Location, lease: float) -> tuple[Database, LockFiles | Heart
 
 
 class Store:
-    """Topics to `watch`: `log:SESSION` (a commit, or its owner let go), `mail:SESSION`, `mail`, `runs:USER`, `runs`."""
+    """Topics to `watch`: `log:SESSION` (a commit, or its owner let go), `status:SESSION` (a run's row changed, or a
+    letter was settled), `runs:USER` and `runs` (a run's row changed), `mail:SESSION` and `mail` (a letter came).
+    """
 
     def __init__(self, location: Location, bucket: str | None = None, lease: float = LEASE_SECONDS) -> None:
         self.db, owners = _open(location, lease)

@@ -95,7 +95,7 @@ async def delete_session(store: Store, user: str, session: str) -> None:
             for table in _SESSION_TABLES:
                 await db.rows(f"DELETE FROM {table} WHERE session = ?", session)
             await artifacts.Artifacts(store, user).forget(session)
-            db.announce("runs", f"runs:{user}")
+            db.announce("runs", f"runs:{user}", f"status:{session}")
     finally:
         await store.leases.release(session, token)
     await _forget_the_dead(store)
