@@ -73,7 +73,7 @@ class Api:
 
 
 @pytest.fixture
-async def serve(monkeypatch):
+async def serve(monkeypatch, location):
     """`await serve(*steps, **settings)`. Calling it again stops the server before, and starts another on its store."""
     from argon2 import PasswordHasher
 

@@ -60,7 +60,7 @@ async def test_the_owner_has_no_password_unless_one_is_set_and_a_new_key_ends_th
         await serve()
 
 
-async def test_a_key_does_what_it_was_given_and_the_store_holds_no_secret(serve, home):
+async def test_a_key_does_what_it_was_given_and_the_store_holds_no_secret(serve):
     owner = await serve("Hi.", multi_user=True)
     ada = await owner.user("ada")
     made = await ada.post("/auth/api-key", {"permissions": ["chat:read", "account:write"]}, "k")
@@ -71,9 +71,10 @@ async def test_a_key_does_what_it_was_given_and_the_store_holds_no_secret(serve,
     assert await reader.refusal("POST", "/auth/login", {"apiKey": made["apiKey"]}) == (403, "FORBIDDEN")
     admin = owner.using((await ada.post("/auth/api-key", {"permissions": ["*", "admin"]}))["apiKey"])
     assert await admin.refusal("GET", "/auth/users") == (403, "FORBIDDEN")
-    stored = b"".join(file.read_bytes() for file in home.glob("wardian.db*") if file.is_file())
-    assert b"$argon2id$" in stored
-    assert not [secret for secret in (made["apiKey"], owner.key, ADA["password"]) if secret.encode() in stored]
+    db = owner.server.store.db
+    stored = repr([await db.rows(f"SELECT * FROM {table}") for table in await db.tables()])
+    assert "$argon2id$" in stored
+    assert not [secret for secret in (made["apiKey"], owner.key, ADA["password"]) if secret in stored]
     await ada.data("DELETE", f"/auth/api-key/{made['keyId']}")
     assert (await reader.refusal("GET", "/runtime/runs"))[0] == 401
 

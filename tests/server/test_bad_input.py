@@ -24,7 +24,7 @@ def example(schema, document, ids, name=""):
     if "anyOf" in schema:
         return example(schema["anyOf"][0], document, ids, name)
     if "properties" in schema:
-        wanted = {*schema.get("required", ()), *ids, "input"}
+        wanted = {*schema.get("required", ()), *ids, "input", "content"}
         return {key: example(part, document, ids, key) for key, part in schema["properties"].items() if key in wanted}
     plain = {"integer": 1, "number": 1, "boolean": False, "object": {}, "array": []}
     return schema["enum"][0] if "enum" in schema else plain.get(schema.get("type"), "x")

@@ -4,10 +4,13 @@ import signal
 import time
 
 import httpx2
+import msgspec
 import pytest
+from loopback import js as loopback_js
 from loopback import say
 
 from wardian import tool
+from wardian.core.mail import Signal
 from wardian.testing import ScriptedModel, call, js
 
 START = "/runtime/sessions/s/commands/start-run"
@@ -84,6 +87,44 @@ async def test_another_agents_run_is_left_alone(serve):
     api = await serve("Hi.")
     await api.chat()
     assert (await api.get(f"/runtime/runs/{run}"))["status"] == "queued"
+
+
+async def test_a_signal_that_is_only_posted_wakes_its_run(serve):
+    api = await serve()
+    runs = api.server.runs_of("owner")
+    code = 'import { waitForSignal } from "ha:runtime"; export default () => waitForSignal("go")'
+    waiting = await runs.execute(code, None, "wait")
+    await api.until(waiting.run_id, "waiting_signal")
+    letter = msgspec.json.encode(Signal(waiting.run_id, "go", 5))
+    async with runs.store.db.transaction():
+        await runs.store.mail.post(waiting.session_id, "in", letter)
+    async with asyncio.timeout(20):  # A sweep would take 30 s.
+        assert (await api.until(waiting.run_id, "completed"))["output"] == 5
+
+
+@pytest.mark.slow
+def test_kills_lose_no_accepted_start_and_repeat_no_write(cli, loopback, monkeypatch, base, until):
+    monkeypatch.setenv("WARDIAN_API_KEY", key := "a-key-for-the-command")
+    code = 'import { appendFile } from "host:fs-write"; export default () => appendFile("book.txt", "%s\\n")'
+
+    def answer(request):
+        last = request["messages"][-1]
+        return (
+            say("Done.") if last["role"] == "tool" else loopback_js(code % re.search(r"n\d+", str(last["content"]))[0])
+        )
+
+    loopback.answer, runs = answer, []
+    for life in range(5):
+        process = cli.start("serve", "--port", 0, "--base-dir", base)
+        url = re.search(r"http://127\.0\.0\.1:\d+", process.stderr.readline())[0]
+        with httpx2.Client(base_url=f"{url}/api/v1", headers={"X-API-Key": key}, trust_env=False, timeout=60) as http:
+            for n in range(life * 10, life * 10 + 10):
+                path, once = f"/runtime/sessions/s{n % 4}/commands/start-run", {"Idempotency-Key": str(n)}
+                runs.append(http.post(path, json={"input": f"n{n}"}, headers=once).json()["data"]["runId"])
+            done = len(runs) if life == 4 else life * 10 + 2
+            until(lambda: len(http.get("/runtime/runs?status=completed").json()["data"]) >= done)  # noqa: B023
+        cli.kill(process)
+    assert sorted((base / "book.txt").read_text().split()) == sorted(f"n{n}" for n in range(50))
 
 
 @pytest.mark.slow

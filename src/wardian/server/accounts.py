@@ -212,9 +212,12 @@ class Accounts:
         async with self._db.transaction(sync=True):
             if not await self._db.rows("UPDATE users SET password = NULL WHERE id = ? RETURNING id", user):
                 raise Refusal(404, f"There is no user {user!r}.")
-            for table in "logins", "api_keys", "replies", "spent":
+            for table in "logins", "api_keys", "replies":
                 await self._db.rows(f"DELETE FROM {table} WHERE user_id = ?", user)
 
     async def delete_user(self, user: str) -> None:
         await self.shut_out(user)  # Again, since a sign-in may have been under way.
+        for table in await self._db.tables():
+            if table.startswith("usage_") or table in ("spent", "counted", "chosen_models"):
+                await self._write(f"DELETE FROM {table} WHERE user_id = ?", user)
         await self._write("DELETE FROM users WHERE id = ?", user)

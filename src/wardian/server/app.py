@@ -49,7 +49,7 @@ from wardian.store.store import now_ms
 
 probes = routes("open")
 ROUTERS = [
-    probes, auth.unsigned, auth.own, auth.account, chat.router, sessions.router, runs.router, history.router,
+    chat.router, probes, auth.unsigned, auth.own, auth.account, sessions.router, runs.router, history.router,
     files.router, web.router, terminal,
     workflows.router, tools.router, mcp.router, models.router, usage.router, skills.router, memories.router,
 ]  # fmt: skip
