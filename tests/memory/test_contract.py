@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from wardian import Agent, UsageError
-from wardian.memory.records import Conflict, NotFound
+from wardian.memory.records import Conflict, NotFound, Source
 from wardian.runtime import background
 from wardian.runtime.memory import memory_of
 
@@ -218,3 +218,19 @@ def test_nothing_crosses_users(provider, by_meaning, request):
 def test_bad_fields_are_named(fields, message):
     with pytest.raises(UsageError, match=message):
         Agent().memory.add(**{"content": "fine"} | fields)
+
+
+async def test_going_back_to_a_version_does_not_bring_back_its_expiry(memory, later):
+    id = (await memory.add("first", ttl=60)).id
+    await memory.update(id, content="second", ttl=None)
+    later(120)
+    await memory.restore(id, 1)
+    await memory.add("another")
+    assert [version.content for version in await memory.history(id)] == ["first", "second", "first"]
+
+
+async def test_a_person_vouches_for_a_models_words_and_a_model_cannot_prolong_a_persons(memory):
+    await memory.add("said twice", source=Source("model"))
+    assert (await memory.add("said twice")).source.by == "user"
+    brief = await memory.add("for an hour", ttl=3600)
+    assert await memory.add("for an hour", source=Source("model")) == brief

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from wardian import Agent, StoreError, UsageError
 from wardian.cli.main import wardian
 from wardian.memory.memory import Memory
+from wardian.memory.records import Source
 from wardian.testing import ScriptedModel, call
 
 FACT = "The invoice prefix is ZEBRA-77"
@@ -287,3 +288,20 @@ def test_the_command_line():
     assert FACT in command("show", id)
     assert command("delete", id, "--hard") == f"Erased {id}.\n"
     assert command("list", "--json") == "[]\n"
+
+
+@pytest.mark.parametrize("steps", [(), (tool("memory_search", query="zebra"),)], ids=["recalled", "searched"])
+def test_what_a_memorys_author_had_read_follows_it_into_other_sessions(steps):
+    Agent(memory="user").memory.add(FACT, source=Source("model", read=("odd.example",)))
+    copy = tool("memory_add", content="A copy")
+    agent, _, result = run(*steps, copy, prompt="Go on" if steps else "invoice prefix?")
+    assert [record.source.read for record in agent.memory.list()] == [("odd.example",)] * 2
+    assert agent.replay(result.run_id).difference is None
+
+
+def test_a_repeated_request_is_embedded_once_and_the_hit_is_stored(embeddings):
+    Agent(memory="user").memory.add("blue car")
+    assert ["blue car" in heard("automobile", no_cache=refused) for refused in (False, True)] == [True, True]
+    _, model, result = run(prompt="automobile")
+    assert ("blue car" in model.prompt.messages[0].text, embeddings.texts.count("automobile")) == (True, 2)
+    assert "workcache.hit" in CliRunner().invoke(wardian, ["runs", "events", result.run_id]).stdout

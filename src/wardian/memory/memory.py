@@ -111,7 +111,10 @@ class Memory:
                 # It gains the fields that were given, and lasts as long as either would.
                 changes = {name: getattr(new, name) for name in fields.keys() - {"ttl"}}
                 expires = twin.expires and new.expires and max(twin.expires, new.expires)
-                if (merged := replace(twin, expires=expires, **changes)) == twin or twin.immutable:
+                merged = replace(twin, expires=expires, **changes)
+                # A person's word vouches for a model's memory; a model's echo changes nothing of a person's.
+                echo = (source.by, twin.source.by) == ("model", "user")
+                if echo or twin.immutable or (merged == twin and source.by == twin.source.by):
                     return twin
                 new = replace(merged, revision=twin.revision + 1, source=source, key=key, reason="", updated=now)
             if await self.provider.save(new):
@@ -160,7 +163,9 @@ class Memory:
         """Make an earlier version the latest. The default is the one before it."""
         versions = await self.history(id)
         wanted = versions[_count(revision or max(1, len(versions) - 1), "The revision", 1, len(versions)) - 1]
-        return await self.supersede(versions[-1], replace(wanted, reason=f"restored {wanted.revision}", key=None))
+        # Not its expiry: one that has passed would erase the memory with all its versions.
+        back = replace(wanted, reason=f"restored {wanted.revision}", key=None, expires=versions[-1].expires)
+        return await self.supersede(versions[-1], back)
 
     async def supersede(self, old: Record, new: Record, expected: int | None = None) -> Record:
         if old.immutable:

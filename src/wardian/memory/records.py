@@ -3,7 +3,7 @@
 import time
 from typing import Annotated, Any, Literal, Protocol
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, json
 
 from wardian.core.failures import UsageError
 
@@ -65,6 +65,9 @@ class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         after = f" that had read {', '.join(place[:60] for place in read[-3:])}" if read else ""
         who = "the user" if self.source.by == "user" else f"a model{after}; unverified"
         return f"{time.strftime('%Y-%m-%d', time.gmtime(self.updated / 1000))} by {who}"
+
+
+decoded = json.Decoder(Record).decode
 
 
 class Filter(Struct, frozen=True):

@@ -6,19 +6,16 @@ from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 from itertools import count, islice
 
-import msgspec
-
 from wardian.memory import words
 from wardian.memory.embedding import dot
 from wardian.memory.index import Index, Vector, listed
-from wardian.memory.records import Filter, Match, Record
+from wardian.memory.records import Filter, Match, decoded
 from wardian.memory.vectors import Vectors
 
 MAX_TERMS = 64
 CANDIDATES = 40
 SIFTED = 600
 UNRELATED = 0.15
-_records = msgspec.json.Decoder(Record)
 
 
 def tokens(user: str, terms: Iterable[str]) -> list[str]:
@@ -119,7 +116,7 @@ async def search(
     rows = await index.db.rows(f"SELECT n, uses, body FROM memories WHERE n IN {listed(found)}")
     matches = []
     for memory, uses, body in rows:
-        record = _records.decode(body)
+        record = decoded(body)
         brevity = 0.8 + 0.2 * min(1, 200 / len(record.content))  # A long text holds many words by chance.
         keyword = keywords.score(memory) * brevity if keywords else None
         matches.append(Match(record, keyword, meanings.get(memory), uses))

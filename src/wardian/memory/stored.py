@@ -7,21 +7,18 @@ from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
 
-import msgspec
-
 from wardian.core.failures import Failure, UsageError
 from wardian.core.values import encode
 from wardian.gate.services import Services
 from wardian.memory import search, words
 from wardian.memory.embedding import Embedder
 from wardian.memory.index import index_of
-from wardian.memory.records import Filter, Match, Mode, Record
+from wardian.memory.records import Filter, Match, Mode, Record, decoded
 from wardian.memory.vectors import Vectors
 from wardian.store.database import Database
 from wardian.store.store import Store, now_ms
 
 CATCH_UP_SECONDS = 1
-_records = msgspec.json.Decoder(Record)
 
 
 def _digest(record: Record) -> str | None:
@@ -79,7 +76,7 @@ class Stored:
         if await db.rows("INSERT INTO memory_indexed (user_id) VALUES (?) ON CONFLICT DO NOTHING RETURNING 1", user):
             # A store that has been copied has the records alone.
             rows = await db.rows("SELECT n, body FROM memories WHERE user_id = ? AND digest IS NOT NULL", user)
-            await self._index(user, [(memory, _records.decode(body)) for memory, body in rows])
+            await self._index(user, [(memory, decoded(body)) for memory, body in rows])
         ((space,),) = await db.rows("UPDATE memory_indexed SET space = space WHERE user_id = ? RETURNING space", user)
         await self._remove(user, space, "expires <= ?", now_ms())
         return str(space) if space else None
@@ -104,7 +101,7 @@ class Stored:
         await self.index.scrub()
 
     async def _read(self, sql: str, *values: object) -> list[Record]:
-        return [_records.decode(row[0]) for row in await self.db.rows(sql, *values)]
+        return [decoded(row[0]) for row in await self.db.rows(sql, *values)]
 
     async def history(self, user: str, id: str) -> list[Record]:
         sql = "SELECT body, revision FROM {} WHERE user_id = ? AND id = ?"

@@ -5,12 +5,10 @@ import time
 from array import array
 from dataclasses import dataclass
 
-import msgspec
-
 from wardian.core.failures import Failure
 from wardian.memory.embedding import Embedder, dot
 from wardian.memory.index import Index, Vector, listed
-from wardian.memory.records import Record
+from wardian.memory.records import decoded
 from wardian.store.store import now_ms
 
 BATCH = 32
@@ -86,7 +84,7 @@ class Vectors:
         if not rows:
             return False
         try:
-            texts = [msgspec.json.decode(body, type=Record).content for _, body in rows]
+            texts = [decoded(body).content for _, body in rows]
             vectors = await self.embedder.embed(self.model, texts)
         except Failure:
             sql = f"UPDATE memory_jobs SET due = ? + {BACKOFF_MS} * (attempts - 1) * attempts WHERE {mine}"

@@ -98,6 +98,8 @@ async def memory_search(ctx: Context, query: str) -> dict[str, Any]:
         notes: list[str] = []
         memory.stored.tell = notes.append
         records = [hit.record for hit in await reach.search(memory, query)]
+    for place in (place for record in records for place in record.source.read):
+        ctx.read_from(place)
     found = [{"id": record.id, "content": record.content, "saved": record.origin} for record in records]
     return {"memories": found} | ({"note": " ".join(notes)} if notes else {})
 
