@@ -1,5 +1,6 @@
 import json
 import os
+from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from wardian import Agent
 from wardian.cli.main import wardian
 from wardian.core.failures import StoreError, UsageError
 from wardian.gate import files
+from wardian.runtime import turns
 from wardian.store import upkeep
 from wardian.store.artifacts import Artifacts, collect
 from wardian.store.workspaces import Workspace
@@ -182,6 +184,10 @@ async def test_damaged_bytes_are_named_and_never_served(worker, damage):
         result = await runs.execute(handler('return r.readFile("a.txt")'), None, "x")
         assert "a.txt" in result.output["error"]
         assert await upkeep.verify(runs.store)
+        await Workspace(runs.store, runs.user, "w").write("a.txt", b"12")
+        await upkeep.collect(runs.store, upkeep.Retention())
+        assert await Workspace(runs.store, runs.user, "w").read("a.txt") == b"12"
+        assert await kept.read((await kept.list())[0].id) == b"12"
 
 
 def test_the_commands(base):
@@ -214,3 +220,46 @@ def test_the_commands(base):
     ]:
         with pytest.raises(UsageError, match=cause):
             run(*words)
+
+
+async def test_runs_that_wait_in_line_each_name_the_sessions_sources(base):
+    from wardian import Context, tool
+
+    @tool(effect="read")
+    async def rate(ctx: Context) -> int:
+        ctx.read_from("rates.example")
+        return 2
+
+    code = 'import { rate } from "host:tools";' + handler('w.writeFile("o", String(rate()))')
+    async with Agent(tools=[rate], base_dir=base).runs() as runs:
+        for _ in range(2):
+            await replace(runs, hand_over=lambda *_: None).execute(code, None, "x", "s")
+        await turns.advance(runs, "s")
+        kept = Artifacts(runs.store, runs.user)
+        assert [(await kept.lineage(each.id)).sources for each in await kept.list()] == [["rates.example"]] * 2
+
+
+def test_a_write_that_a_person_says_was_done_leaves_what_is_there(base, monkeypatch):
+    def cut_off(edit, *_):
+        Path(edit.path).write_text("neither before nor after")
+        raise StoreError("killed")
+
+    agent = Agent(base_dir=base)
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "act", cut_off)
+        with pytest.raises(StoreError):
+            agent.execute(handler('w.writeFile("a", "meant")'))
+    waiting = agent.resume()
+    assert (waiting.status, agent.artifacts.list()) == ("quarantined", [])
+    assert agent.resolve(waiting.run_id, "done").status == "completed"
+    assert [agent.artifacts.read(each.id) for each in agent.artifacts.list()] == [b"neither before nor after"]
+
+
+async def test_a_version_that_goes_frees_its_space_while_its_run_can_still_be_undone(worker, base):
+    async with worker(base_dir=base) as runs:
+        result = await runs.execute(handler('w.writeFile("big", "x".repeat(500000))'), None, "x")
+        assert await stored_bytes(runs.store) > 500_000
+        await upkeep.collect(runs.store, upkeep.Retention(artifact_days=0))
+        assert await stored_bytes(runs.store) < 5000
+        assert (await runs.undo(result.run_id)).output["left"] == []
+        assert await upkeep.verify(runs.store) == []

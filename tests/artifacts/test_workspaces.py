@@ -3,8 +3,10 @@ import json
 import os
 from contextlib import suppress
 from dataclasses import replace
+from io import BytesIO
 from itertools import count
 
+import docx
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -321,3 +323,23 @@ async def test_nothing_crosses_between_users(worker):
             asyncio.run_coroutine_threadsafe(play(actions), loop).result()
 
         await asyncio.to_thread(check)
+
+
+async def test_trying_one_snapshot_after_another_keeps_the_files_from_before(worker):
+    async with worker() as runs:
+        workspace = opened(runs)
+        for name in "one", "two":
+            await workspace.write("a", name.encode())
+            await workspace.snapshot(name)
+        await workspace.write("a", b"unsaved work")
+        replaced = [await workspace.restore(name) for name in ("one", "two", "before-restore")]
+        assert replaced == ["before-restore", "one", "two"]
+        assert await tree(workspace) == {"a": b"unsaved work"}
+
+
+def test_a_document_is_read_in_a_workspace():
+    document, saved, agent = docx.Document(), BytesIO(), Agent(workspace="w")
+    document.add_paragraph("Ferns travel well")
+    document.save(saved)
+    agent.workspace().write("notes/d.docx", saved.getvalue())
+    assert "Ferns travel well" in agent.execute(handler('return r.readDocument("notes/d.docx").text')).output

@@ -56,7 +56,7 @@ class Versions:
         self._appended: dict[str, tuple[Stamp, Content]] = {}
         self._hashed: dict[Stamp, str] = {}
         self._inputs: set[tuple[int, str, str]] = set()
-        self._sources = 0
+        self._sources: dict[str, int] = {}
 
     def read(self, ctx: Context, place: str, digest: str) -> None:
         if (key := (ctx.frame.call.request.id, place, digest)) not in self._inputs:
@@ -82,7 +82,8 @@ class Versions:
         return self._whole(ctx, planned.images[0] if edit.action in ("rename", "chmod") else edit.data)
 
     def _whole(self, ctx: Context, data: bytes) -> Content:
-        return Content(ctx.gate.log.put(data, expiring=True).hash, len(data))
+        """Only its version holds it, so that the space is free once that has gone."""
+        return Content(ctx.gate.log.keep(data, None).hash, len(data))
 
     def grown(self, base: str, size: int, tail: bytes) -> Content | None:
         """None if the hash of `base` is not open."""
@@ -142,15 +143,16 @@ class Versions:
     ) -> Callable[[], Awaitable[None]]:
         """The step that stores a version. A write that leaves no file gets a row with no hash."""
         artifacts, request, sources = _artifacts(ctx), ctx.frame.call.request, ctx.state.holdings.sources
-        for source in sources[self._sources :]:
+        for source in sources[self._sources.get(ctx.run_id, 0) :]:
             self._input(ctx, "source", source)
-        self._sources = len(sources)
+        self._sources = {ctx.run_id: len(sources)}
         gone = changes[0].path if len(changes) > 1 else ""
         if gone:
             self.read(ctx, gone, changes[0].before or "")
         if "author" not in ctx.frame.kept:
             tool, text = _author(ctx)
-            ctx.frame.kept["author"] = tool, self._whole(ctx, text.encode()) if text else None
+            blob = ctx.gate.log.put(text.encode(), expiring=True) if text else None  # This write may yet be refused.
+            ctx.frame.kept["author"] = tool, blob and Content(blob.hash, blob.size)
         tool, code = ctx.frame.kept["author"]
         left = new or Content("", 0)
         version = Artifact(
@@ -173,6 +175,7 @@ def _author(ctx: Context) -> tuple[str, str]:
     tool, arguments = request.name, msgspec.json.decode(request.arguments)
     if tool == "use_tool":
         tool, arguments = arguments["name"], arguments.get("arguments") or {}
+    tool = tool.replace(".", "_")
     if tool == "execute_javascript":
         return tool, arguments.get("code") or ctx.state.holdings.handlers[arguments["handler"]]
     return tool, arguments["command"] if tool == "execute_bash" else ""

@@ -5,6 +5,7 @@ from hashlib import sha256
 
 from msgspec import Struct
 
+from wardian.store.blobs import Staged
 from wardian.store.database import Damaged
 from wardian.store.store import Store
 
@@ -60,6 +61,22 @@ async def read(store: Store, user: str, digest: str, name: str) -> bytes:
         if not pieces or sha256(data).hexdigest() == digest:
             return data
     raise store.damaged(f"the bytes of {name} ({digest}) are missing or altered")
+
+
+async def mend(store: Store, user: str, digest: str, data: bytes) -> None:
+    """Equal bytes are stored once, so a damaged copy would otherwise stand for the sound one that has just come."""
+    db, this = store.db, "WHERE user_id = ? AND hash = ?"
+    if not await db.rows(f"{_KNOWN} UNION SELECT 1 FROM blobs {this}", user, digest, user, digest):
+        return
+    with suppress(Damaged):
+        await read(store, user, digest, "")
+        return
+    async with db.transaction(sync=True):
+        await db.lock(f"contents:{user}", shared=True)
+        await store.blobs.save(Staged(user, {digest: data}, {}))
+        await db.rows(f"UPDATE blobs SET data = ?, object = NULL {this}", data, user, digest)
+        if await db.rows(f"UPDATE contents SET base = '', tail = ? {this} RETURNING 1", b"", user, digest):
+            await store.blobs.hold(user, f"file:{digest}", digest)
 
 
 async def release(store: Store, user: str) -> None:

@@ -194,6 +194,7 @@ class Workspace:
         """Put a file there, with the folders that it needs."""
         new = Node(clean(path), sha256(data).hexdigest(), len(data), now_ms())
         (await self.summary()).rules.admit(new)
+        await contents.mend(self.store, self.user, new.hash, data)
         staged = await self.store.blobs.stage(self.user, {new.hash: data})
         async with self._changing():
             old, folder = await self.node(new.path), dirname(new.path)
@@ -260,8 +261,7 @@ class Workspace:
 
     async def _save(self, name: str, now: Summary) -> Snapshot:
         nodes = await self.files()
-        tree = sha256(msgspec.json.encode([(node.path, node.hash) for node in nodes])).hexdigest()
-        saved = Snapshot(name, now_ms(), now.size, now.entries, tree)
+        saved = Snapshot(name, now_ms(), now.size, now.entries, _tree(nodes))
         await self._drop(name)
         await self._fill(name, nodes)
         await self._rows(
@@ -283,14 +283,19 @@ class Workspace:
             raise UsageError(f"The workspace {self.name} has no snapshot {name!r}. {suggest(name, known)}")
         return known[name]
 
-    async def restore(self, name: str) -> None:
-        """What it replaces becomes the snapshot `before-restore`."""
+    async def restore(self, name: str) -> str:
+        """Returns the snapshot that has what it replaced: `before-restore`, unless another had just that already.
+
+        So trying one snapshot after another does not lose the files from before the first.
+        """
         async with self._changing() as now:
             wanted, nodes = await self._find(name), await self._nodes(name)
-            await self._save(BEFORE_RESTORE, now)
+            known = {each.tree: each for each in await self.snapshots()}
+            replaced = known.get(_tree(await self.files())) or await self._save(BEFORE_RESTORE, now)
             await self._drop("")
             await self._fill("", nodes)
             await self._set(size=wanted.size, entries=wanted.entries)
+        return replaced.name
 
     async def delete_snapshot(self, name: str) -> None:
         async with self._changing():
@@ -302,6 +307,10 @@ class Workspace:
             for table in "workspace_files", "workspace_snapshots":
                 await self._rows(f"DELETE FROM {table} WHERE user_id = ? AND workspace = ?")
             await self._rows("DELETE FROM workspaces WHERE user_id = ? AND name = ?")
+
+
+def _tree(nodes: list[Node]) -> str:
+    return sha256(msgspec.json.encode([(node.path, node.hash) for node in nodes])).hexdigest()
 
 
 def _key(path: str) -> tuple[str, str]:
