@@ -3,12 +3,9 @@ from unittest import mock
 from uuid import uuid4
 
 import pytest
-from services import redis_server
 
 from wardian.runtime import background
 from wardian.runtime.trace import events_of
-
-__all__ = ["redis_server"]
 
 
 @pytest.fixture(params=["memory", "sqlite", pytest.param("redis", marks=pytest.mark.cluster)])

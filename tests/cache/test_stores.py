@@ -176,3 +176,14 @@ async def test_a_connection_that_redis_has_closed_is_opened_again(kind, redis_se
         await ask(*here, "u", 0, b"kept")
         assert await admin.client_kill_filter(_type="normal", skipme=True)
         assert await ask(*here, "u", 0, b"afresh") == b"kept"
+
+
+@pytest.mark.parametrize("kind", ["sqlite", pytest.param("redis", marks=pytest.mark.cluster)], indirect=True)
+async def test_a_shared_store_keeps_to_its_bytes(kind, monkeypatch):
+    monkeypatch.setenv("HYPHA_WORKCACHE_MAX_BYTES", "50000")
+    async with process() as here:
+        for n in range(20):
+            await ask(*here, "u", n, bytes(9900))
+        kept = [n for n in range(19, -1, -1) if await ask(*here, "u", n, b"")]
+    assert kept[:3] == [19, 18, 17]
+    assert len(kept) * 9900 <= 50_000 + 9900

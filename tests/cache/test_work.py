@@ -255,3 +255,27 @@ def test_any_run_gives_the_same_result_with_caches_on_off_or_failing(base, tmp_p
     check()
     on = ("memory", "unused"), ("sqlite", "sound")
     assert hits == {(*setup, hit) for setup in on for hit in ("workcache.hit", "llm.cache.hit")}
+
+
+def test_a_hit_follows_a_workspace_on_either_database(location, trace):
+    agent = Agent(workspace="w", workcache="sqlite")
+    code, seen = handler("return fs.readTable('t.csv').at(-1).n + fs.listDir().length"), []
+    for name, rows in ("t.csv", 2000), ("t.csv", 2000), ("other", 1), ("t.csv", 3000):
+        agent.workspace().write(name, "\n".join(["n", *map(str, range(rows))]).encode())
+        result = agent.execute(code)
+        seen.append((result.output, [line["tree"] for line in trace(agent, result, "workcache.hit")]))
+        assert agent.replay(result.run_id).difference is None
+    assert seen == [(2000, []), (2000, ["tool", "computation"]), (2001, ["tool"]), (3001, [])]
+
+
+def test_a_caught_failure_counts_like_any_other_reply(base, run):
+    body = "try { return fs.readTable('t.csv').length } catch (error) { return 'none' }"
+    assert [run(body), run(body)] == [("none", []), ("none", HIT)]
+    (base / "t.csv").write_text("n\n1\n")
+    assert run(body) == (1, [])
+
+
+def test_an_upgrade_ends_a_handlers_entry(run, monkeypatch):
+    assert [run("return 1", workcache="sqlite")[1] for _ in range(2)] == [[], HIT]
+    monkeypatch.setattr("wardian.cache.work._installation", lambda: b"upgraded")
+    assert run("return 1", workcache="sqlite")[1] == []

@@ -17,6 +17,7 @@ Tree = Literal["plan", "computation", "tool", "observation", "verification", "me
 Count = Annotated[int, Meta(ge=1, le=2**48)]
 Span = Annotated[int, Meta(ge=0, le=2**48)]
 HOUR = 3_600_000
+MAX_BYTES = 256 << 20
 _HOURS: dict[Tree, int] = {
     "plan": 24, "computation": 6, "tool": 1, "observation": 1,
     "verification": 1, "memory": 24, "recovery": 6, "prompt_prefix": 24,
@@ -24,10 +25,15 @@ _HOURS: dict[Tree, int] = {
 
 
 class Shelf(Struct, frozen=True):
-    """How long entries of one kind last, and how many there may be. With no time, none is kept."""
+    """How long entries of one kind last, and how much room they have. With no time, none is kept."""
 
     ttl_ms: Span
     max_entries: Count
+    max_bytes: Count = MAX_BYTES
+
+    def turns(self, size: int) -> int:
+        """A large entry counts as several, so that one bound on their number also bounds their bytes."""
+        return max(1, -(-size * self.max_entries // self.max_bytes))
 
 
 class Policy(Struct, frozen=True, kw_only=True):
@@ -42,6 +48,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     circuit_reset_timeout_ms: Count = 30_000
     memory_max_entries: Count = 5000
     memory_max_bytes: Count = 64 << 20
+    max_bytes: Count = MAX_BYTES
 
 
 class Serving(Policy, frozen=True, kw_only=True):
@@ -58,6 +65,7 @@ class Work(Policy, frozen=True, kw_only=True):
     memory_max_entries: Count = 8000
     max_block_bytes: Count = 2 << 20
     prompt_budget_tokens: Span = 4096
+    unknown_event_policy: Literal["ignore"] = "ignore"
     trees: tuple[tuple[Tree, Shelf], ...]
 
 
@@ -85,11 +93,12 @@ def policies(env: Mapping[str, str], home: Path, serving: Kind, work: Kind) -> P
         real = os.path.realpath(os.path.expanduser(path))
         return {"store": store, "sqlite_path": real, "redis_url": url, "redis_prefix": prefix}
 
-    trees = []
+    trees, size = [], _number(ours, "WORKCACHE_MAX_BYTES", Count, MAX_BYTES)
     for tree, hours in _HOURS.items():
         # WORKCACHE_MEMORY_MAX_ENTRIES is the memory store's, so a tree's count has TREE in its name.
         ttl = _number(ours, f"WORKCACHE_{tree.upper()}_TTL_MS", Span, hours * HOUR)
-        trees.append((tree, Shelf(ttl, _number(ours, f"WORKCACHE_{tree.upper()}_TREE_MAX_ENTRIES", Count, 1000))))
+        entries = _number(ours, f"WORKCACHE_{tree.upper()}_TREE_MAX_ENTRIES", Count, 1000)
+        trees.append((tree, Shelf(ttl, entries, size)))
     return Policies(
         _family(Serving, ours, "SERVING_CACHE", place("SERVING_CACHE", serving, "serving")),
         _family(Work, ours, "WORKCACHE", place("WORKCACHE", work, "work") | {"trees": tuple(trees)}),
@@ -113,7 +122,7 @@ def _parse(variable: str, text: str, shape: Any) -> Any:
         kind = msgspec.inspect.type_info(shape)
         wanted = f"a whole number from {kind.ge}" if isinstance(kind, msgspec.inspect.IntType) else "true or false"
         if isinstance(kind, msgspec.inspect.LiteralType):
-            wanted = f"one of {', '.join(map(str, kind.values))}"
+            wanted = "one of " * (len(kind.values) > 1) + ", ".join(map(str, kind.values))
         raise UsageError(f"{variable} must be {wanted}, not {text!r}.") from None
 
 

@@ -98,7 +98,7 @@ _THIS = "user_id = ?1 AND shelf = ?2 AND digest = ?3"
 
 
 class InSqlite:
-    """A group's entries are numbered as they come, and only its last `max_entries` turns are kept."""
+    """A group's entries take their `turns` as they come, and only its last `max_entries` turns are kept."""
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
@@ -119,16 +119,19 @@ class InSqlite:
     async def get(self, key: Key, shelf: Shelf) -> bytes | None:
         sql = f"SELECT value, {_LATEST} - turn FROM wardian_cache WHERE {_THIS} AND expires > ?4"
         for value, age in self._db.execute(sql, (*key, _now())).fetchall():
-            if isinstance(age, int) and age >= shelf.max_entries // 2:  # So that most hits write nothing.
-                self._db.execute(f"UPDATE wardian_cache SET turn = {_LATEST} + 1 WHERE {_THIS}", key)
-            return value if isinstance(value, bytes) else b""
+            if not (isinstance(value, bytes) and isinstance(age, int)):
+                return b""
+            if age >= shelf.max_entries // 2:  # So that most hits write nothing.
+                sql = f"UPDATE wardian_cache SET turn = {_LATEST} + ?4 WHERE {_THIS}"
+                self._db.execute(sql, (*key, shelf.turns(len(value))))
+            return value
         return None
 
     async def put(self, key: Key, value: bytes, shelf: Shelf) -> None:
         db, now = self._db, _now()
         with db:
-            sql = f"INSERT OR REPLACE INTO wardian_cache VALUES (?2, {_LATEST} + 1, ?1, ?3, ?4, ?5)"
-            db.execute(sql, (*key, now + shelf.ttl_ms, value))
+            sql = f"INSERT OR REPLACE INTO wardian_cache VALUES (?2, {_LATEST} + ?6, ?1, ?3, ?4, ?5)"
+            db.execute(sql, (*key, now + shelf.ttl_ms, value, shelf.turns(len(value))))
             sql = f"DELETE FROM wardian_cache WHERE shelf = ?2 AND turn <= {_LATEST} - ?1"
             db.execute(sql, (shelf.max_entries, key.group))
             if now > self._swept.get(key.group, 0) + 60_000:
@@ -153,17 +156,29 @@ class InSqlite:
             db.close()
 
 
-_PUT = """
-    redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
-    redis.call('ZADD', KEYS[2], ARGV[4], KEYS[1])
-    redis.call('PEXPIRE', KEYS[2], math.max(redis.call('PTTL', KEYS[2]), tonumber(ARGV[2])))
-    for _ = 1, redis.call('ZCARD', KEYS[2]) - ARGV[3] do redis.call('UNLINK', redis.call('ZPOPMIN', KEYS[2])[1]) end
+_TURN = """
+    local latest = tonumber(redis.call('ZRANGE', KEYS[2], -1, -1, 'WITHSCORES')[2]) or 0
+    local function after(value) return latest + math.max(1, math.ceil(#value * ARGV[1] / ARGV[2])) end
 """
-_GET = "redis.call('ZADD', KEYS[2], 'XX', ARGV[1], KEYS[1]) return redis.call('GET', KEYS[1])"
+_PUT = f"""{_TURN}
+    redis.call('SET', KEYS[1], ARGV[3], 'PX', ARGV[4])
+    redis.call('ZADD', KEYS[2], after(ARGV[3]), KEYS[1])
+    redis.call('PEXPIRE', KEYS[2], math.max(redis.call('PTTL', KEYS[2]), tonumber(ARGV[4])))
+    for _ = 1, redis.call('ZCOUNT', KEYS[2], '-inf', after(ARGV[3]) - ARGV[1]) do
+        redis.call('UNLINK', redis.call('ZPOPMIN', KEYS[2])[1])
+    end
+"""
+_GET = f"""{_TURN}
+    local value, turn = redis.call('GET', KEYS[1]), redis.call('ZSCORE', KEYS[2], KEYS[1])
+    if value and turn and latest - turn >= math.floor(ARGV[1] / 2) then
+        redis.call('ZADD', KEYS[2], after(value), KEYS[1])
+    end
+    return value
+"""
 
 
 class InRedis:
-    """No process keeps a copy, so what one of them drops is gone for its peers at once."""
+    """It counts turns as SQLite does. No process keeps a copy, so what one drops is gone for its peers at once."""
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
@@ -189,10 +204,10 @@ class InRedis:
         return value
 
     async def get(self, key: Key, shelf: Shelf) -> bytes | None:
-        return await self._run(_GET, key, time.time_ns() // 1000)
+        return await self._run(_GET, key, shelf.max_entries, shelf.max_bytes)
 
     async def put(self, key: Key, value: bytes, shelf: Shelf) -> None:
-        await self._run(_PUT, key, value, shelf.ttl_ms, shelf.max_entries, time.time_ns() // 1000)
+        await self._run(_PUT, key, shelf.max_entries, shelf.max_bytes, value, shelf.ttl_ms)
 
     async def delete(self, key: Key) -> None:
         await self._run("redis.call('UNLINK', KEYS[1])", key)

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -86,10 +87,12 @@ class NoWorkCache:
 
 @cache
 def _installation() -> bytes:
-    """Changes when Wardian's code does, or a library is installed: the same input may then give another result."""
-    digest = sha256(str(Path(msgspec.__file__).parents[1].stat().st_mtime_ns).encode())
+    """Changes with Wardian's code or a library's version, and is the same on machines that have the same."""
+    libraries = sorted(name for name in os.listdir(Path(msgspec.__file__).parents[1]) if name.endswith(".dist-info"))
+    digest = sha256(os.fsencode(" ".join(libraries)))
     for folder, folders, names in os.walk(Path(__file__).parents[1]):
         folders[:] = sorted(name for name in folders if name != "__pycache__")
         for name in sorted(names):
-            digest.update(f"{name} {os.lstat(f'{folder}/{name}').st_mtime_ns}".encode())
+            with suppress(OSError), open(f"{folder}/{name}", "rb", buffering=0) as file:
+                digest.update(os.fsencode(name) + file.read())
     return digest.digest()

@@ -4,7 +4,6 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from hashlib import sha256
 
 from wardian.cache.caches import Caches
 from wardian.cache.guard import CacheFailure
@@ -14,8 +13,6 @@ from wardian.core.failures import StoreError
 from wardian.core.values import encode
 from wardian.gate.context import Context
 from wardian.store.log import INLINE_BYTES
-
-_HASHED = "hashed"
 
 
 def work_cache(ctx: Context) -> WorkCache | NoWorkCache:
@@ -60,23 +57,15 @@ async def parsed(ctx: Context, tree: Tree, function: str, data: bytes, option: o
     parse: Callable[[], Awaitable[bytes]] = partial(ctx.gate.children.call, ctx.state.user, function, data, option)
     if not isinstance(work, WorkCache):
         return await parse()
-    key = work.key(tree, (function, sha256(data).digest(), encode(option), work.installation))
+    key = work.key(tree, (function, log.digest(data), encode(option), work.installation))
     if block := await work.get(key, tuple[bytes, str]):
         small, blob = block.value
         with suppress(StoreError):  # That journal has expired.
             result = await log.get(blob) if blob else small
-            ctx.frame.kept[_HASHED] = result, blob
             log.append(hit_on(key, block))
             return result
     began = time.monotonic()
     result = await parse()
-    blob = sha256(result).hexdigest() if len(result) > INLINE_BYTES else ""
-    ctx.frame.kept[_HASHED] = result, blob
+    blob = log.digest(result) if len(result) > INLINE_BYTES else ""
     await work.put(key, (b"" if blob else result, blob), since(began))
     return result
-
-
-def hash_of(ctx: Context, data: bytes) -> str:
-    """Hashing is most of what a reused table costs, so the latest is not hashed again."""
-    latest, known = ctx.frame.kept.get(_HASHED, (None, ""))
-    return known if known and data is latest else sha256(data).hexdigest()

@@ -30,7 +30,7 @@ class ServingCache:
 
     def __init__(self, guard: Guard, policy: Serving, session: str) -> None:
         self._guard, self._policy = guard, policy
-        self._shelf = Shelf(policy.ttl_ms, policy.sqlite_max_entries)
+        self._shelf = Shelf(policy.ttl_ms, policy.sqlite_max_entries, policy.max_bytes)
         self._scope = session if policy.scope_requirement == "session" else ""
         self._head: tuple[object, bytes] = None, b""
         self._messages: Sequence[Message] = ()

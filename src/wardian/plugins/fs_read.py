@@ -5,7 +5,6 @@ import os
 import stat as modes
 from collections.abc import Iterator
 from contextlib import contextmanager
-from hashlib import sha256
 from io import BytesIO
 from itertools import islice
 from typing import Annotated, Any, Literal
@@ -86,7 +85,7 @@ async def read_bytes(ctx: Context, path: str, offset: int = 0, length: int | Non
         if blob:
             versions.read(ctx, place, blob.hash)
         else:
-            versions.read(ctx, place, sha256(data).hexdigest() if count == size else versions.hash_on_disk(place))
+            versions.read(ctx, place, ctx.gate.log.digest(data) if count == size else versions.hash_on_disk(place))
     return data, size
 
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from wardian.packs.reader import Node
 
 _PLACEHOLDER = re.compile(r"\$\{(\w+)(?::([^}]*))?\}")
+_SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _VARIABLES = (
     (r"INFERENCE\.DEFAULT_BACKEND", "HYPHA_INFERENCE_DEFAULT_BACKEND"),
     (r"INFERENCE\.BACKENDS\.(SGLANG|VLLM|LLAMA_CPP)\.(ENABLED|BASE_URL|ENDPOINT|TIMEOUT_MS)", r"\1_\2"),
@@ -43,9 +44,14 @@ def variables_of(path: Path) -> dict[str, str]:
         names = (match.expand(name) for pattern, name in _VARIABLES if (match := re.fullmatch(pattern, place)))
         if value and "\0" not in value and (variable := next(names, "").replace(".", "_")).isidentifier():
             found[variable] = value
-    for variable, value in list(found.items()):
-        if variable.endswith("_TREE_ENABLED") and value.lower() == "false":
-            found[variable.replace("_TREE_ENABLED", "_TTL_MS")] = "0"
+    for variable in [name for name in found if name.endswith(("_TREE_ENABLED", "CACHE_ENABLED"))]:
+        switched = variable.removesuffix("_ENABLED")
+        if (value := found.pop(variable).lower()) not in _SWITCH:
+            raise UsageError(f"In {path}, a cache's `enabled` must be true or false, not {value!r}.")
+        if switched.endswith("_TREE"):
+            found |= {} if _SWITCH[value] else {switched.replace("_TREE", "_TTL_MS"): "0"}
+        else:
+            found[switched] = found.get(switched, "memory") if _SWITCH[value] else "off"
     return found
 
 

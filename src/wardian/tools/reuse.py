@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from wardian.cache.work import WorkCache, hit_on, since
 from wardian.gate.context import Context
-from wardian.gate.reuse import hash_of, reused, unrepeatable_if_strict, work_cache
+from wardian.gate.reuse import reused, unrepeatable_if_strict, work_cache
 from wardian.sandbox.job import Host, HostCall, HostReply, Job, Outcome, Problem
 
 MOST_READ = 64 << 20
@@ -76,7 +76,7 @@ class _Witness:
         return replies
 
     def _digest(self, replies: Sequence[HostReply]) -> bytes:
-        parts = [(hash_of(self._ctx, reply.data), reply.binary, reply.error) for reply in replies]
+        parts = [(self._ctx.gate.log.digest(reply.data), reply.binary, reply.error) for reply in replies]
         return sha256(msgspec.msgpack.encode(parts)).digest()
 
     def _fits(self, calls: Sequence[HostCall], replies: Sequence[HostReply]) -> bool:
@@ -96,7 +96,7 @@ async def run_handler(ctx: Context, job: Job, host: Host) -> Outcome:
     work, pool, user = work_cache(ctx), ctx.gate.pool, ctx.state.user
     if not isinstance(work, WorkCache):
         return await pool.run(user, job, host)
-    key = work.key("computation", await _essence(ctx, job))
+    key = work.key("computation", (await _essence(ctx, job), work.installation))
     witness = _Witness(ctx, host, work.policy.max_block_bytes)
     with unrepeatable_if_strict(ctx):
         block = await work.get(key, Worked)
