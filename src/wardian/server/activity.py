@@ -13,6 +13,8 @@ from wardian.store.store import RunInfo, Store
 
 _UNRELATED = ev.SignalReceived | ev.StopRequested | ev.LateOutcome | ev.CompactionStarted
 """These can be stored while a model request is in flight. Any other event comes before the next one begins."""
+_WAIT_ENDS = ev.WaitResolved, ev.WaitOpened, ev.CallFinished, ev.RunFinished
+_PAUSE_ENDS = ev.RunPaused, ev.WaitOpened, ev.RunFinished
 
 
 @dataclass
@@ -67,13 +69,15 @@ class Activity:
 
 
 async def activity_of(store: Store, info: RunInfo) -> Activity:
-    done, free, summarising = Activity(info), info.started, info.started
+    done, free, summarising, delay = Activity(info), info.started, info.started, 0
     asked, started = dict[int, ToolCall](), dict[int, int]()
     waiting: tuple[int, str] | None = None
     async for stored in store.events(info.session, info.first_seq - 1):
         seq, at, event = stored.seq, stored.at, stored.event
+        if stored.run != info.id:  # The session has been erased, and begun again.
+            break
         done.seq, began = seq, min(free, at)
-        if waiting and isinstance(event, ev.WaitResolved | ev.WaitOpened | ev.CallFinished | ev.RunFinished):
+        if waiting and isinstance(event, _PAUSE_ENDS if waiting[1] == "pause" else _WAIT_ENDS):
             done.pauses.append(Pause(seq, waiting[0], at, waiting[1]))
             waiting = None
         match event:
@@ -99,14 +103,16 @@ async def activity_of(store: Store, info: RunInfo) -> Activity:
                 done.calls.append(Call(seq, started[call], at, request, event, waited))
             case ev.WaitOpened(wait):
                 waiting = at, wait.kind
+            case ev.RunPaused(True):
+                waiting, at = waiting or (at, "pause"), free
             case ev.StageEntered():
-                at = max(at, free)
-            case ev.StageFailed(delay=delay):
-                at += delay
+                at, delay = at + delay, 0
+            case ev.StageFailed():
+                delay = event.delay
             case ev.RunFinished():
                 done.end, done.ended = event, at
                 break
-        if not isinstance(event, _UNRELATED) and event != ev.RunPaused(True):
+        if not isinstance(event, _UNRELATED):
             free = at
     return done
 

@@ -121,6 +121,7 @@ async def memory_history(id: MemoryId, caller: Who) -> Response:
 async def update_memory(id: MemoryId, body: Change, caller: Who) -> Response:
     fields = body.model_dump(exclude_unset=True, exclude={"expected_revision", "reason"})
     if not fields:
+        await _done(caller.runs.memory.get(id))
         raise Refusal(400, "There is nothing to change. Send content, or a field such as tags.")
     change = caller.runs.memory.update(id, revision=body.expected_revision, reason=body.reason, **fields)
     return ok(_view(await _done(change)))

@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import astuple
 
@@ -25,6 +25,7 @@ HOUR_MS = 3_600_000
 BATCH = 50
 GATHER_SECONDS = 1
 LOOK_AGAIN_SECONDS = 30
+CLOSE_SECONDS = 2
 UNOBSERVED = "observed != updated AND status != 'running'"
 """Word for word the condition of an index."""
 AMOUNTS = "requests", "input", "output", "cached", "unpriced", "cost"
@@ -102,7 +103,7 @@ class Observer:
             sql = f"SELECT run, started, seq FROM counted WHERE run IN ({', '.join('?' * len(runs))})"
             marks = {(run, started): seq for run, started, seq in await db.rows(sql, *(run.info.id for run in runs))}
             news = [(run, seq) for run in runs if (seq := marks.get((run.info.id, run.info.started), 0)) < run.seq]
-            rows = [
+            rows: list[tuple[Any, ...]] = [
                 (run.info.user_id, each.ended, each.model, 1, *astuple(each.usage)[:3],
                  int(each.cost is None), each.cost or 0.0, run.info.id)
                 for run, after in news for each in run.requests if each.paid and each.seq > after
@@ -122,8 +123,8 @@ class Observer:
                 try:
                     while not await self.catch_up():
                         pass
-                except StoreError as error:
-                    _log.error("%s", error)
+                except Exception as error:
+                    _log.error("Runs are not being counted: %s", error, exc_info=not isinstance(error, StoreError))
                 await changed(change, LOOK_AGAIN_SECONDS)
                 await asyncio.sleep(GATHER_SECONDS)
 
@@ -134,8 +135,7 @@ class Observer:
             try:
                 yield
             finally:
-                async with self._turn:  # Between batches, so that none is counted and then not exported.
-                    task.cancel()
+                with suppress(StoreError, TimeoutError):  # What is left is counted at the next start.
+                    await asyncio.wait_for(self.catch_up(), CLOSE_SECONDS)
+                task.cancel()
                 await asyncio.wait([task])
-                with suppress(StoreError):
-                    await self.catch_up()

@@ -32,6 +32,7 @@ CLOSE_SECONDS = 5
 _PROVIDERS = {"azure": "azure.ai.openai", "gemini": "gcp.gemini"}
 _USAGE = "input_tokens", "output_tokens", "cache_read.input_tokens", "cache_creation.input_tokens"
 Attributes = dict[str, Any]
+_log = logging.getLogger("wardian")
 
 
 def _model(name: str) -> Attributes:
@@ -90,17 +91,19 @@ class Exporter:
         try:
             self._waiting.put_nowait(info)
         except asyncio.QueueFull:
-            logging.getLogger("wardian").warning("The trace of %s is dropped: the collector is behind.", info.id)
+            _log.warning("The trace of %s is dropped: the collector is behind.", info.id)
 
     async def _export(self) -> None:
         while True:
             info, effects = await self._waiting.get(), {}
-            with suppress(StoreError):
+            try:
                 run = await activity_of(self._store, info)
                 for call in (each.outcome for each in run.calls if 0 < each.outcome.host_calls <= MAX_HOST_CALLS):
                     effects[call.call] = await self._store.journal(info.session, call.call, call.call)
                 if run.end:  # Or else it has been deleted.
                     await asyncio.to_thread(self._trace, run, effects)
+            except Exception as error:
+                _log.error("Run %s is not traced: %s", info.id, error, exc_info=not isinstance(error, StoreError))
             self._waiting.task_done()
 
     def _span(
@@ -128,7 +131,7 @@ class Exporter:
     def _trace(self, run: Activity, effects: dict[int, list[Entry]]) -> None:
         assert run.end
         info, self._ids.run = run.info, run.info.id
-        shared = {"gen_ai.conversation.id": info.session, "wardian.run.id": info.id}
+        shared: Attributes = {"gen_ai.conversation.id": info.session, "wardian.run.id": info.id}
         name, about = f"run {info.kind}", shared | {"user.id": info.user_id, "wardian.run.status": run.end.status}
         if run.requests:
             name = f"invoke_agent {info.agent}"

@@ -90,7 +90,7 @@ async def invoke(caller: Caller, tool: str, arguments: dict[str, Any], title: st
     info = await caller.server.live.rest(posted.session_id, posted.run_id)
     view, ids = await _invocation(caller, info), {"runId": info.id, "invocationId": info.id, "sessionId": info.session}
     if view["status"] == "completed":
-        return ok(view["output"], **ids)
+        return ok(view["output"], 200, **ids)
     if not info.finished:
         return ok(view, 202, **ids)
     codes = {"cancelled": (409, "TOOL_CANCELLED"), "denied": (403, "TOOL_APPROVAL_REJECTED")}

@@ -36,18 +36,19 @@ async def _ask_to_connect(ctx: Context, name: str) -> dict[str, Any] | None:
     if await register.vouches(ctx, server) or _held(ctx, server.name).get("approved") == server.approved:
         return None
     risk = "It sees what code sends it." if server.url else "It runs outside the sandbox, with your permissions."
+    shown = {"entry": server.approved} if ctx.gate.config.get("guest") else server.shown
     return {
         "message": f"{'Connect to' if server.url else 'Start'} the MCP server {server.name}?",
         "tool": "manage_mcp",
         "risk": f"{risk} Tools that it marks read-only run unasked; each of the others needs an approval.",
-    } | {key: value for key, value in server.shown.items() if value}
+    } | {key: value for key, value in shown.items() if value}
 
 
 @builtin("read", approval=_ask_to_connect)
 async def connect_mcp(ctx: Context, name: str) -> Grant:
     connection = await connect(ctx, _wanted(ctx, name), afresh=True)
     withheld = await register.withheld(ctx, connection.server.name, connection.tools)
-    return grant_for(connection, ctx.state.options.cwd, withheld)
+    return grant_for(connection, "" if ctx.gate.config.get("guest") else ctx.state.options.cwd, withheld)
 
 
 async def _ask_to_accept(name: str) -> dict[str, Any]:

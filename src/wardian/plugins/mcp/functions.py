@@ -3,6 +3,7 @@
 A grant holds the hash of the entry that was approved, the folder that it ran in, and the contracts that it offered.
 """
 
+import logging
 import re
 from collections.abc import Callable, Container
 from contextlib import suppress
@@ -22,8 +23,7 @@ from wardian.plugins.mcp.config import Server, digest, find
 from wardian.plugins.mcp.declarations import comment, type_of
 
 if TYPE_CHECKING:
-    from jsonschema_rs import Validator
-
+    from wardian.core.schemas import Validator
     from wardian.plugins.mcp.connection import Connection
 
 Grant = dict[str, Any]
@@ -48,7 +48,7 @@ _modules: dict[str, dict[str, "Function"]] = {}
 def server_of(ctx: Context, name: str, cwd: str) -> Server:
     servers = ctx.gate.config.get("mcp_servers", {})
     key = name if name in servers else find(servers, name)
-    return _server(key, encode(servers[key]), cwd, ctx.run_id)
+    return _server(key, encode(servers[key]), cwd or ctx.state.options.cwd, ctx.run_id)
 
 
 @lru_cache(64)
@@ -61,9 +61,20 @@ async def connect(ctx: Context, server: Server, afresh: bool = False) -> "Connec
     from wardian.plugins.mcp.connection import Connections
 
     ctx.read_from(f"mcp:{server.name}")
-    return await ctx.gate.services[Connections].get(
-        server, ctx.gate.home, ctx.state.user, None if afresh else ctx.run_id
-    )
+    try:
+        return await ctx.gate.services[Connections].get(
+            server, ctx.gate.home, ctx.state.user, None if afresh else ctx.run_id
+        )
+    except Failure as failure:
+        raise _for_user(ctx, server, failure) from None
+
+
+def _for_user(ctx: Context, server: Server, failure: Failure) -> Failure:
+    """Why a connection failed may quote its command, its address or what it printed, which are the operator's."""
+    if not ctx.gate.config.get("guest"):
+        return failure
+    logging.getLogger("wardian").warning("%s", failure)
+    return Failure(f"The connection to the MCP server {server.name} failed. The operator's log says why.")
 
 
 def grant_for(connection: "Connection", cwd: str, withheld: Container[str] = ()) -> Grant:
@@ -111,7 +122,8 @@ async def _send(ctx: Context, grant: Grant, send: Callable[[Any], Any], writes: 
         except Failure as failure:
             effect = failure.effect if writes else "none"
             if last or effect == "unknown" or not isinstance(failure, Broken):
-                raise Failure(str(failure), effect=effect) from None
+                told = _for_user(ctx, server, failure) if isinstance(failure, Broken) else failure
+                raise Failure(str(told), effect=effect) from None
     raise AssertionError
 
 
