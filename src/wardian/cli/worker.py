@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from wardian.cli import serve, show
-from wardian.cli.options import with_settings, client, store_flags
+from wardian.cli.options import client, store_flags, with_settings
 from wardian.runtime.settings import SETTINGS
 
 if TYPE_CHECKING:

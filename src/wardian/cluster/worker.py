@@ -59,21 +59,24 @@ class _Equipped(App):
 class _Advancer:
     def __init__(self, resources: Resources, settings: Settings, app: App, engine: Engine) -> None:
         self._resources, self._settings, self._engine = resources, settings, engine
-        named = settings["sandbox"] or "auto"
-        sandboxes = frozenset({engines.choose(named, settings.home), "process" if named == "auto" else named})
+        names = ("auto", "process") if settings["sandbox"] in (None, "auto") else (settings["sandbox"],)
+        sandboxes = frozenset(engines.choose(name, settings.home) for name in names)
         self._app = _Equipped(**vars(app), providers=resources.models, sandboxes=sandboxes)
         self._tasks: dict[str, asyncio.Task[float | None]] = {}
         self._closing = False
+        self._owned = min(engine.lease / 3, 5)  # When to look again at a session that somebody has, dead or alive.
 
     @activity.defn(name=ADVANCE)
     async def advance(self, session: str) -> float | None:
         """The lease says who owns a session. So the run goes on if Temporal cancels this, or gives it up for dead."""
-        if self._closing or session in self._tasks:
+        if self._closing:
             return AGAIN
+        if session in self._tasks:
+            return self._owned
         task = self._tasks[session] = asyncio.create_task(self._advance(session))
         while not task.done():
             with suppress(asyncio.CancelledError):
-                if not (await asyncio.wait([task], timeout=self._engine.lease / 4))[0]:
+                if not (await asyncio.wait([task], timeout=self._engine.lease / 2))[0]:
                     activity.heartbeat()
         return task.result()
 
@@ -82,10 +85,12 @@ class _Advancer:
         try:
             for (user,) in await self._resources.store.db.rows("SELECT user_id FROM sessions WHERE id = ?", session):
                 runs = Runs(self._resources, *terms_of(user, self._settings, self._app), user=user)
-                return await self._what_is_left(session, runs.app) if await turns.advance(runs, session) else AGAIN
+                return (
+                    await self._what_is_left(session, runs.app) if await turns.advance(runs, session) else self._owned
+                )
             return None
         except Exception as error:
-            _log.error("Session %s stopped: %s", session, error, exc_info=not isinstance(error, WardianError))
+            _log.error("Session %s will be retried: %s", session, error, exc_info=not isinstance(error, WardianError))
             return AGAIN
         finally:
             del self._tasks[session]
@@ -134,7 +139,6 @@ async def working(settings: Settings, app: App, stop: asyncio.Event) -> AsyncIte
             max_concurrent_activities=settings["worker_sessions"],
             max_cached_workflows=0,  # Otherwise a wake-up would first wait for the worker that had it, dead or not.
             max_heartbeat_throttle_interval=timedelta(seconds=engine.lease / 4),
-            disable_eager_activity_execution=True,
         )
         polling = asyncio.create_task(worker.run())
         chores = [asyncio.create_task(chore(resources.store, engine)) for chore in (relay, sweep)]
