@@ -6,10 +6,12 @@ from contextlib import closing, suppress
 from random import Random
 
 import apsw
+import msgspec
 import pytest
 
 from wardian import Agent, Context, StoreError, tool
 from wardian.core import events as ev
+from wardian.core.mail import Signal
 from wardian.store import sqlite
 from wardian.store.log import own
 from wardian.store.store import NEEDS_A_PERSON, Store
@@ -154,6 +156,21 @@ async def test_a_write_that_is_cancelled_while_its_intent_is_synced_is_not_in_do
     with pytest.raises(asyncio.CancelledError):
         await run
     assert (paid, [entry.in_doubt for entry in await store.journal("s", 1, 1)]) == ([], [False])
+
+
+@on_sqlite
+async def test_a_signal_that_comes_while_a_run_is_being_set_aside_is_taken_once_and_carried_on(store, slow_disk, sql):
+    @tool(effect="composite")
+    async def listen(ctx: Context) -> int:
+        return await ctx.wait_for_signal("n")
+
+    run = asyncio.create_task(Agent(ScriptedModel(call("listen"), "done"), tools=[listen]).arun("Go.", session_id="s"))
+    await eventually(lambda: sql("SELECT 1 FROM runs WHERE status = 'waiting'"))
+    await store.mail.post("s", "in", msgspec.json.encode(Signal(sql("SELECT id FROM runs")[0][0], "n", 1)))
+    await eventually(lambda: not sql("SELECT 1 FROM mail"))
+    slow_disk.set()
+    assert (await run).output == "done"
+    assert sum([isinstance(stored.event, ev.SignalReceived) async for stored in store.events("s")]) == 1
 
 
 @on_sqlite
