@@ -62,3 +62,7 @@ def events(agent, run, derived=False):
 
 def path(agent, run):
     return [line["stage"] for line in events(agent, run) if line["type"] == "workflow.stage.started"]
+
+
+def said(model):
+    return "\n".join(getattr(message, "text", "") for message in model.prompt.messages)

@@ -184,6 +184,22 @@ def test_a_folder_that_the_calls_name_stays_and_the_user_is_told(record, base):
     wardian_pack("test", FILE)
 
 
+def test_a_later_run_of_a_session_is_a_case_with_the_state_that_it_found(start):
+    count = js("""import { get, set } from "ha:shared-state"
+        export default () => { set("n", (get("n") ?? 0) + 1); return get("n") }""")
+    agent, first = start([count, "one", count, "two"], pack(tools=[spec("execute_javascript", "none")]))
+    wardian_pack("record", FILE, agent.run({}, session_id=first.session_id).run_id, "good")
+    assert r"\"result\":2" in FIXTURE.read_text()
+    assert "1 passed" in wardian_pack("test", FILE)
+
+
+def test_a_schema_that_now_admits_a_refused_call_breaks_the_case(record):
+    small = {"type": "object", "properties": {"amount": {"maximum": 10}}}
+    record([call("pay", amount=80), "end"], pack(tools=[spec("pay", "write", inputSchema=small)]))
+    assert "1 passed" in wardian_pack("test", FILE)
+    assert 'pay({"amount":80}), which is not in the record' in failure(tools=[spec("pay", "write")])
+
+
 def test_what_cannot_be_a_case_is_refused(start):
     agent, run = start([*STEPS, *STEPS])
     with pytest.raises(UsageError, match="has no cases"):
@@ -193,9 +209,6 @@ def test_what_cannot_be_a_case_is_refused(start):
     agent.approve(run.run_id)
     with pytest.raises(UsageError, match="cannot name a recording"):
         wardian_pack("record", FILE, run.run_id, "../good")
-    second = agent.approve(agent.run({}, session_id=run.session_id).run_id)
-    with pytest.raises(UsageError, match="builds on earlier ones"):
-        wardian_pack("record", FILE, second.run_id, "good")
     FILE.write_text(json.dumps(SHOP | {"policies": [policy("limits", READS)]}))
     with pytest.raises(UsageError, match="does not replay under this pack"):
         wardian_pack("record", FILE, run.run_id, "good")

@@ -2,7 +2,7 @@ import asyncio
 import time
 
 import pytest
-from packs.building import answer, events, item, pack, path, spec, stage
+from packs.building import answer, events, item, pack, path, said, spec, stage
 
 from wardian import Agent, UsageError, tool
 from wardian.core.messages import AssistantMessage, Reasoning
@@ -29,10 +29,6 @@ def run(given, *steps, input=None, metadata=None, **settings):
     result = agent.run(input or {}, metadata=metadata)
     assert agent.replay(result.run_id).difference is None
     return agent, model, result
-
-
-def said(model):
-    return "\n".join(getattr(message, "text", "") for message in model.prompt.messages)
 
 
 BRANCHING = pack(
@@ -314,6 +310,7 @@ def test_the_hash_follows_what_a_run_would_do():
     [
         ({"reasoningProfiles": [item("r", thinkingMode="none", agenticMode="tot")]}, "agenticMode"),
         ({"tools": [spec("look", auditPolicy={"redactPaths": ["a"]})]}, "auditPolicy"),
+        ({"done": {"permissionScopes": ["money"]}}, "permissionScopes: Done is terminal"),
         ({"edges": [("Work", "Done", "call.id == x")]}, "no `call` here"),
         ({"tools": [spec("loook")]}, "loook is unbound.*Did you mean look"),
         (

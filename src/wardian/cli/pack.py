@@ -52,8 +52,10 @@ def _packs(file: str, overlays: tuple[str, ...], name: str | None) -> list["Load
 def check(file: str, overlays: tuple[str, ...], name: str | None) -> None:
     """Find a pack's mistakes, and list what it needs from outside."""
     from wardian.packs.checks import needs, waste
-    from wardian.packs.compile import Choice, Guide, compiled
+    from wardian.packs.compile import compiled
     from wardian.packs.refusals import refusals
+    from wardian.packs.selection import Choice
+    from wardian.packs.stages import Guide
     from wardian.runtime.binding import process_of
     from wardian.tools.catalog import BUILT_IN
 
@@ -101,9 +103,6 @@ def run(
     **choose: str | None,
 ) -> int:
     """Run one of a pack's tasks, and print its output as JSON."""
-    from wardian.packs.load import open_pack
-    from wardian.runtime.binding import with_pack
-
     if given is not None and input_file:
         raise UsageError("Give either --input or --input-file.")
     text = read_text(input_file) if input_file else "{}" if given is None else given
@@ -111,7 +110,7 @@ def run(
     if not isinstance(extra := parse_json(metadata or "{}", "--metadata"), dict):
         raise UsageError("""--metadata must be an object, like '{"team": "north"}'.""")
     cli = client()
-    cli.app = with_pack(cli.app, open_pack(file, overlays, name), cli.settings, choose)
+    cli.use_pack(file, overlays, name, choose)
     cli.offer_download()
     cli.view.logs.open()
     return cli.report(lambda runs: runs.start(text, key=idempotency_key, metadata=extra))

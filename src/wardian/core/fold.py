@@ -3,7 +3,6 @@
 It changes the state in place, because a copy per event would make each step cost as much as the history.
 """
 
-from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from typing import TypeVar
 from zlib import crc32
@@ -12,18 +11,17 @@ from msgspec.structs import replace
 
 from wardian.core import events as ev
 from wardian.core.checks import parsed
-from wardian.core.compaction import compacted, estimate_tokens
+from wardian.core.compaction import estimate_tokens
+from wardian.core.conversation import attached, compact, request_of, say
 from wardian.core.fsm import WORKING, IllegalEvent, Phase, walk
-from wardian.core.messages import Message, ToolCall, ToolResult, ToolResults, UserMessage
-from wardian.core.process import Flow, Process
+from wardian.core.messages import ToolCall, ToolResult, ToolResults, UserMessage
+from wardian.core.process import Flow
+from wardian.core.stages import apply_move, note_decision
 from wardian.core.state import Answer, Call, Run, State, Trouble, call_of, output_path
-from wardian.core.values import encode
-from wardian.core.workflow import instructions
 
-FOLD_VERSION = 4
+FOLD_VERSION = 5
 """Raise it whenever the state or the fold changes: checkpoints of another version are ignored."""
 KEPT_OUTPUTS = 200
-NAMED_FILES = 20
 
 P = Phase
 Path = tuple[Phase, ...]
@@ -110,11 +108,6 @@ def _put(mapping: dict[str, T], key: str, value: T | None) -> None:
         mapping[key] = value
 
 
-def _say(state: State, message: Message) -> None:
-    state.messages.append(message)
-    state.context_tokens += estimate_tokens(message)
-
-
 def _start(state: State, event: ev.RunStarted, at: int) -> Path:
     if state.unfinished:
         raise IllegalEvent(f"run {state.unfinished.id} has not finished")
@@ -130,7 +123,7 @@ def _start(state: State, event: ev.RunStarted, at: int) -> Path:
     if not event.forked:
         run.request_index = len(state.messages)
         note = event.note if event.note != held.note else ""
-        _say(state, _request(state, run, [note, _attached(brief.files)], brief.skills | brief.hints))
+        say(state, request_of(state, run, [note, attached(brief.files)], brief.skills | brief.hints))
         held.note = event.note
     if process := state.agent.process:
         run.flow = deepcopy(event.flow) or Flow(parsed(run.prompt), process.metadata | brief.metadata, process.initial)
@@ -139,100 +132,6 @@ def _start(state: State, event: ev.RunStarted, at: int) -> Path:
             run.calls = [Call(ToolCall("connect_servers", "{}", id=held.last_call))]
             return (*path, P.ACTION_SELECTED)
     return path
-
-
-def _attached(names: Iterable[str]) -> str:
-    listed = ", ".join(f'"{name}"' for name in names)
-    return listed and f"[Attached, for host:fs-read and read_input: {listed}]"
-
-
-def _request(state: State, run: Run, notes: list[str], guides: dict[str, str]) -> UserMessage:
-    """Guidance is said once, for as long as the conversation holds it."""
-    parts, said = [run.prompt, *filter(None, notes)], state.holdings.said
-    if state.agent.process and run.brief.metadata:
-        parts.append(f"[Metadata]\n{encode(run.brief.metadata).decode()}")
-    for title, text in guides.items():
-        if said.get(title) != (checksum := crc32(text.encode())):
-            said[title] = checksum
-            parts.append(f"[{title}]\n{text}")
-        elif title in run.brief.skills:
-            parts.append(f"[{title}: as above]")
-    for memory, text in run.brief.recalled.items():
-        if said.get(memory) != (checksum := crc32(text.encode())):
-            said[memory] = checksum
-            parts.append(text)
-    return UserMessage("\n\n".join(parts), run.brief.images)
-
-
-def _compact(state: State, run: Run, event: ev.Compacted) -> None:
-    """The request stays word for word, with its images and the skills that the user asked for."""
-    held, brief = state.holdings, run.brief
-    # The note and the attachments were said once, in any turn.
-    summary = "\n\n".join(filter(None, [event.summary, held.note, _attached([*held.attached][-NAMED_FILES:])]))
-    held.said.clear()
-    request = None
-    if run.request_index < event.cut:
-        request = _request(state, run, [], brief.skills)
-    else:  # It may refer to guidance that was above it.
-        kept = state.messages[run.request_index]
-        assert isinstance(kept, UserMessage)
-        summary += "".join(f"\n\n[{title}]\n{text}" for title, text in brief.skills.items() if text not in kept.text)
-    if (process := state.agent.process) and (flow := run.flow):
-        if flow.message_index < event.cut:
-            summary += f"\n\n[Variables]\n{encode(flow.variables).decode()}\n\n{_briefing(state, process, flow)}"
-        else:  # Its message may lean on guidance that was above it.
-            summary += "".join(f"\n\n{guide}" for guide in _guides(state, process, flow))
-        flow.message_index = max(0, flow.message_index - event.cut + 1)
-    state.messages = compacted(state.messages, event.cut, summary, request)
-    state.context_tokens = sum(map(estimate_tokens, state.messages))
-    state.summarising, state.summary_failed = None, False
-    run.request_index = max(0, run.request_index - event.cut + 1)
-    run.trouble = None
-
-
-def _guides(state: State, process: Process, flow: Flow) -> Iterator[str]:
-    for title in process.stages[flow.stage].guides:
-        text, said = process.guides[title], state.holdings.said
-        checksum = crc32(text.encode())
-        yield f"[{title}: as above]" if said.get(title) == checksum else f"[{title}]\n{text}"
-        said[title] = checksum
-
-
-def _briefing(state: State, process: Process, flow: Flow) -> str:
-    return "\n\n".join([*_guides(state, process, flow), instructions(process, flow)])
-
-
-def _apply_to_flow(
-    state: State, run: Run, event: ev.StageEntered | ev.StageCompleted | ev.StageFailed, at: int
-) -> Path:
-    process, flow = state.agent.process, run.flow
-    if not (process and flow) or event.stage != (flow.stage or flow.next):
-        raise IllegalEvent(f"the run is not at the stage {event.stage}")
-    reply, run.reply, run.calls, run.trouble, run.rejections, run.repeats = run.reply, None, [], None, 0, 0
-    flow.decision, flow.review_due, flow.timed_out, flow.criticised = None, None, False, False
-    match event:
-        case ev.StageEntered():
-            flow.stage, flow.next, flow.steps = event.stage, "", 0
-            flow.began, flow.not_before = run.active_ms + flow.delay, flow.delay and at + flow.delay
-            if event.attempt == 1:
-                flow.path.append(event.stage)
-                flow.first_began = flow.began
-            if not process.stages[event.stage].ending:
-                flow.message_index = len(state.messages)
-                _say(state, UserMessage(_briefing(state, process, flow)))
-                return () if run.phase is P.REASONING else (P.REASONING,)
-        case ev.StageCompleted():
-            assert reply
-            flow.stage, flow.next, flow.attempt, flow.delay = "", event.to, 1, 0
-            flow.answer, flow.error = reply.message.text, None
-            if isinstance(answer := parsed(flow.answer), dict):
-                flow.variables |= answer
-        case ev.StageFailed():
-            again = event.to == flow.stage != ""
-            flow.stage, flow.next, flow.delay = "", "" if event.to == flow.next else event.to, event.delay
-            flow.attempt = flow.attempt + 1 if again else 1
-            flow.error = f"{event.code}: the stage {event.stage} failed. {event.message.rstrip('.')}."
-    return ()
 
 
 def _spend(run: Run, event: ev.ModelReplied | ev.ModelConsulted | ev.Compacted) -> None:
@@ -256,10 +155,10 @@ def _apply_to_run(state: State, run: Run, event: ev.Event, at: int) -> Path:
             run.rejections += 1
             if run.flow:
                 run.flow.decision, run.flow.review_due, run.flow.criticised = None, None, True
-            _say(state, UserMessage(event.reason))
+            say(state, UserMessage(event.reason))
             return (P.REASONING,)
         case ev.StageEntered() | ev.StageCompleted() | ev.StageFailed():
-            return _apply_to_flow(state, run, event, at)
+            return apply_move(state, run, event, at)
         case ev.StageTimedOut() if run.flow:
             run.flow.timed_out = True
         case ev.CompactionStarted():
@@ -268,7 +167,7 @@ def _apply_to_run(state: State, run: Run, event: ev.Event, at: int) -> Path:
         case ev.CompactionFailed():
             state.summarising, state.summary_failed = None, True
         case ev.Compacted():
-            _compact(state, run, event)
+            compact(state, run, event)
             _spend(run, event)
         case ev.RecoveryChosen():
             return _recovering(state, run, event, at)
@@ -302,13 +201,13 @@ def _apply_to_run(state: State, run: Run, event: ev.Event, at: int) -> Path:
                 raise IllegalEvent("a run cannot finish before its calls")
             run.end = event
             if run.kind == "undo" and state.messages and event.output:
-                _say(state, UserMessage(f"[The user undid an earlier run: {event.output[:2000]}]"))
+                say(state, UserMessage(f"[The user undid an earlier run: {event.output[:2000]}]"))
             return (_ENDINGS[event.status],)
     return ()
 
 
 def _replied(state: State, run: Run, event: ev.ModelReplied) -> Path:
-    _say(state, event.message)
+    say(state, event.message)
     if event.usage.input_tokens:
         state.context_tokens = event.usage.input_tokens + estimate_tokens(event.message)
     run.steps += 1
@@ -357,7 +256,7 @@ def _finished(state: State, run: Run, event: ev.CallFinished) -> Path:
 
 
 def _end_step(state: State, run: Run) -> None:
-    _say(state, ToolResults(tuple(call.result for call in run.calls if call.result)))
+    say(state, ToolResults(tuple(call.result for call in run.calls if call.result)))
     step = crc32(repr([(c.request.name, c.request.arguments, c.result and c.result.text) for c in run.calls]).encode())
     failed = all(call.result and call.result.failed for call in run.calls)
     run.repeats = run.repeats + 1 if step == run.last_step and (failed or not run.progress) else 0
@@ -387,9 +286,9 @@ def _resolved(run: Run, event: ev.WaitResolved, at: int) -> Path:
         event = ev.WaitResolved("deny", "Nobody reviewed it in time")
     if run.flow and not wait.address:
         if expired:
-            run.flow.decision, run.flow.review_due = ("expire", ""), None
+            note_decision(run.flow, "expire")
         elif event.decision != "due":
-            run.flow.decision = "deny" if event.decision == "deny" else "approve", event.text
+            note_decision(run.flow, "deny" if event.decision == "deny" else "approve", event.text)
         return ()
     if event.decision == "due":  # Nobody has decided anything: the call runs again, and finds out for itself.
         return () if wait.kind in ("timer", "signal") else (P.ACTING,)

@@ -9,6 +9,10 @@ from wardian.core.process import Level, Process, Rule, Verdict
 _STRENGTH = {"allow": 0, "require_human_review": 1, "deny": 2}
 
 
+def strength(verdict: Verdict) -> int:
+    return _STRENGTH[verdict.effect]
+
+
 def _matches(rule: Rule, level: Level, names: Collection[str], scope: Mapping[str, Any]) -> bool:
     return (
         (rule.levels is None or level in rule.levels)
@@ -29,4 +33,4 @@ def rule_on(process: Process, policies: Collection[str], scope: Mapping[str, Any
         offers = [Verdict(tool, process.policies[name].default, f"the default of policy {name}") for name in policies]
     if not offers:
         return Verdict(tool, "deny" if level in ("external_effect", "irreversible") else "allow", "the fallback policy")
-    return max(offers, key=lambda verdict: _STRENGTH[verdict.effect])
+    return max(offers, key=strength)

@@ -15,6 +15,10 @@ Measure = Literal["tool_trace", "policy", "process", "cost", "latency"]
 Subject = Literal["input", "metadata", "constraints", "acceptanceCriteria", "given", "output"] | Measure
 
 
+def skill_folder(skill: str) -> str:
+    return skill.removeprefix("skill.").replace(".", "-").replace("_", "-").lower()
+
+
 class _Part(Struct, frozen=True, omit_defaults=True):
     pass
 
@@ -87,8 +91,11 @@ class Capability(_Part, frozen=True):
 
 
 class McpAccess(_Part, frozen=True):
+    """`declared` are among the pack's tools, and can be called only as those."""
+
     allowed: tuple[str, ...] = ()
     denied: tuple[str, ...] = ()
+    declared: tuple[str, ...] = ()
 
     @staticmethod
     def permit(accesses: "tuple[McpAccess, ...]", tool: str) -> bool:
@@ -105,6 +112,7 @@ class Stage(_Part, frozen=True):
     """A stage with an `ending` is terminal. `guides` are titles in `Process.guides`; the model may ask for `skills`.
 
     `before` is checked on entry, and `after` on the answer. `review` blocks entry; `assessment` is of the answer.
+    `sets` are the variables that its output contract names.
     """
 
     goal: str
@@ -120,6 +128,7 @@ class Stage(_Part, frozen=True):
     skills: dict[str, str] = {}
     before: tuple[Check, ...] = ()
     after: tuple[Check, ...] = ()
+    sets: tuple[str, ...] = ()
     max_steps: int | None = None
     critique: bool = False
     keeps_thoughts: bool = True
@@ -149,7 +158,8 @@ class Process(_Part, frozen=True):
     """`tools` are by the name that the model calls. `servers` are `mcpServers` entries, and `versions` pin them.
 
     `admission` is checked before a run starts and `output` on its last answer. `before_call` and `after_call` are by
-    what they govern, "tool" or "memory".
+    what they govern, "tool" or "memory". `decisive` are the variables that choose an edge or clear a call, each with
+    whether some stage `sets` it.
     """
 
     pack: str
@@ -163,6 +173,7 @@ class Process(_Part, frozen=True):
     output_review: Review | None = None
     before_call: dict[str, tuple[Check, ...]] = {}
     after_call: dict[str, tuple[Check, ...]] = {}
+    decisive: dict[str, bool] = {}
     metadata: dict[str, Any] = {}
     risk: str = "low"
     tools: dict[str, Capability] = {}
@@ -188,7 +199,8 @@ class Flow(Struct, omit_defaults=True):
     """Where a run is in its workflow: at work on `stage`, or about to enter `next`, for attempt `attempt`.
 
     `answer` is the last one that a stage gave. `began` and `first_began` are the run's working time at the start of
-    this attempt and of the first. `decision` is a person's, on the review that is due.
+    this attempt and of the first. `decision` is a person's, on the review that is due. `setters` has the stage that set
+    each decisive variable, and `approved` those that a person has accepted. A fork has reviews `owed` at its start.
     """
 
     input: Any
@@ -197,6 +209,9 @@ class Flow(Struct, omit_defaults=True):
     stage: str = ""
     attempt: int = 1
     variables: dict[str, Any] = {}
+    setters: dict[str, str] = {}
+    approved: list[str] = []
+    owed: list[Review] = []
     path: list[str] = []
     verdicts: list[Verdict] = []
     answer: str = ""

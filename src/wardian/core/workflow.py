@@ -4,12 +4,13 @@ from typing import Any
 from zlib import crc32
 
 from wardian.core import events as ev
-from wardian.core.checks import broken, parsed, variables_in
+from wardian.core.checks import broken, parsed
 from wardian.core.guards import holds
 from wardian.core.policy import rule_on
 from wardian.core.process import Check, Flow, Process, Review, Stage
 from wardian.core.state import Run
 from wardian.core.values import encode
+from wardian.core.variables import deciding, may_set, set_by, settled
 
 Move = ev.StageEntered | ev.StageCompleted | ev.StageFailed | ev.AnswerRejected | ev.WaitOpened | ev.RunFinished
 MAX_REJECTIONS = 3
@@ -47,6 +48,8 @@ def _enter(process: Process, run: Run, flow: Flow) -> Move:
     if not flow.next:
         return ev.RunFinished("failed", error=flow.error)
     stage = process.stages[flow.next]
+    if flow.owed:
+        return _reviewed(flow.owed[0], stage, run, flow) or ev.StageEntered(flow.next, flow.attempt)
     if flow.attempt == 1:
         if fault := broken(stage.before, flow.scope):
             return _fail(stage, run, flow, "FSM_TRANSITION_NOT_ALLOWED", fault[1])
@@ -55,8 +58,10 @@ def _enter(process: Process, run: Run, flow: Flow) -> Move:
     return ev.StageEntered(flow.next, flow.attempt)
 
 
-def _reviewed(review: Review, stage: Stage, run: Run, flow: Flow, answer: str) -> Move | None:
-    """None once a person has approved."""
+def _reviewed(
+    review: Review, stage: Stage, run: Run, flow: Flow, answer: str = "", variables: dict[str, Any] | None = None
+) -> Move | None:
+    """None once a person has approved. `variables` are what they would become."""
     decision, text = flow.decision or ("", "")
     if decision == "approve":
         return None
@@ -66,10 +71,11 @@ def _reviewed(review: Review, stage: Stage, run: Run, flow: Flow, answer: str) -
         return _fail(stage, run, flow, "HUMAN_REVIEW_EXPIRED", f"Nobody reviewed it in {review.timeout} ms")
     name, value = flow.stage or flow.next, parsed(answer)
     detail: dict[str, Any] = {"stage": name, "goal": stage.goal, "input": flow.input}
-    detail |= {"variables": flow.variables | value} if isinstance(value, dict) else {"variables": flow.variables}
-    detail |= {"answer": "" if isinstance(value, dict) else answer, "approverRole": review.role}
+    detail["variables"] = variables = variables or flow.variables
+    among_them = isinstance(value, dict) and value.keys() <= variables.keys()
+    detail |= {"answer": "" if among_them else answer, "approverRole": review.role}
     due = flow.review_due or (review.timeout and run.last_at + review.timeout)
-    subject = f"{name} {len(flow.path)} {flow.attempt} {run.steps}"
+    subject = f"{name} {len(flow.path)} {flow.attempt} {run.steps}" + "+" * len(flow.owed)
     shown = {key: value for key, value in detail.items() if value}
     return ev.WaitOpened(ev.Wait("approval", review.reason, "", subject, shown, due))
 
@@ -79,14 +85,14 @@ def _timed_out(stage: Stage, run: Run, flow: Flow) -> Move:
     if stage.on_timeout != "human_review":
         return _fail(stage, run, flow, "STAGE_TIMEOUT", message)
     review = Review(f"The stage {flow.stage} took over {stage.timeout} ms. Try it again?")
-    return _reviewed(review, stage, run, flow, "") or ev.StageFailed(flow.stage, "STAGE_TIMEOUT", message, flow.stage)
+    return _reviewed(review, stage, run, flow) or ev.StageFailed(flow.stage, "STAGE_TIMEOUT", message, flow.stage)
 
 
 def _answered(process: Process, stage: Stage, run: Run, flow: Flow) -> Move:
     assert run.reply
     text = run.reply.message.text
     answer = parsed(text)
-    variables = flow.variables | answer if isinstance(answer, dict) else flow.variables
+    variables = flow.variables | set_by(process, flow, answer)
     scope = flow.scope | {"variables": variables, "output": answer}
     last_step = bool(stage.max_steps and flow.steps >= stage.max_steps)
 
@@ -105,9 +111,8 @@ def _answered(process: Process, stage: Stage, run: Run, flow: Flow) -> Move:
         return repair("OUTPUT_INVALID", "It was cut off by the model's output limit")
     if stage.critique and not (flow.criticised or last_step):
         return ev.AnswerRejected(_CRITIQUE)
-    # Prose would take whichever edge holds for the old variables, though the model has decided nothing.
-    if not isinstance(answer, dict) and not set(_deciding(stage)) <= variables.keys():
-        return repair("OUTPUT_INVALID", f"It must be one JSON object, with {', '.join(_deciding(stage))}")
+    if problem := _undecided(process, flow, answer):
+        return repair("OUTPUT_INVALID", problem)
     if refused := check(stage.after):
         return refused
     edge = next((edge for edge in stage.edges if holds(edge.guard, scope)), None)
@@ -126,11 +131,25 @@ def _answered(process: Process, stage: Stage, run: Run, flow: Flow) -> Move:
         review = review or end.assessment or process.output_review or asked
     if review and flow.decision and flow.decision[0] == "deny" and flow.decision[1]:
         return repair("HUMAN_REVIEW_REJECTED", f"A reviewer says: {flow.decision[1]}")
-    return (review and _reviewed(review, stage, run, flow, text)) or ev.StageCompleted(flow.stage, edge.target)
+    held = review and _reviewed(review, stage, run, flow, text, variables)
+    return held or ev.StageCompleted(flow.stage, edge.target)
 
 
-def _deciding(stage: Stage) -> list[str]:
-    return [*dict.fromkeys(name for edge in stage.edges for name in variables_in(edge.guard))]
+def _undecided(process: Process, flow: Flow, answer: Any) -> str:
+    """Why the answer cannot be left to choose an edge, if there is a reason."""
+    if isinstance(answer, dict):
+        for name, value in settled(process, flow).items():
+            if answer.get(name, value) != value:
+                return f"{flow.setters[name]} has settled {name} as {_short(value)}, and this stage cannot change it"
+        return ""
+    # Prose would take whichever edge holds for the old variables, though the model has decided nothing.
+    due = [name for name in deciding(process.stages[flow.stage]) if flow.setters.get(name, flow.stage) == flow.stage]
+    return f"It must be one JSON object, with {', '.join(due)}" if due else ""
+
+
+def _short(value: Any) -> str:
+    text = encode(value).decode()
+    return text if len(text) <= 200 else f"{text[:200]}…"
 
 
 def _fail(stage: Stage, run: Run, flow: Flow, code: str, message: str) -> ev.StageFailed:
@@ -158,8 +177,13 @@ def instructions(process: Process, flow: Flow) -> str:
     if stage.servers:
         lines.append(f"MCP servers for this stage: {', '.join(stage.servers)}.")
     lines += [f"The skill tool can load {name}: {about}" for name, about in stage.skills.items()]
-    if deciding := _deciding(stage):
-        lines.append(f"Answer with one JSON object. What happens next depends on: {', '.join(deciding)}.")
+    if fixed := [f"{name} is {_short(value)}" for name, value in settled(process, flow).items()]:
+        lines.append(f"Settled, and not for this stage to change: {'; '.join(fixed)}.")
+    if names := [name for name in deciding(stage) if may_set(process, flow, name)]:
+        ways = "; ".join(
+            f"{edge.target} if {edge.guard}" if edge.guard else f"else {edge.target}" for edge in stage.edges
+        )
+        lines.append(f"Answer with one JSON object that has {', '.join(names)}. What comes next: {ways}.")
     lines += [
         f"Your answer must be JSON that fits {c.schema}" for c in stage.after if c.schema and c.subject == "output"
     ]

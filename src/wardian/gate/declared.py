@@ -2,15 +2,12 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wardian.core.failures import Failure
 from wardian.core.options import Contract
-from wardian.core.schemas import SHOWN_ERRORS, misfits, validator_for
+from wardian.core.schemas import SHOWN_ERRORS, Validator, misfits, validator_for
 from wardian.gate.tool import Tool
-
-if TYPE_CHECKING:
-    from jsonschema_rs import Validator
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,7 @@ class Declared(Tool[..., Any]):
         return Contract(self.name, self.description, self.schema, self.effect)
 
     @cached_property
-    def _validator(self) -> "Validator":
+    def _validator(self) -> Validator:
         return validator_for(self.schema)
 
     def check(self, arguments: dict[str, Any]) -> dict[str, Any]:

@@ -150,6 +150,7 @@ class Gate:
         self.writes_in_flight += tool.effect in WRITES
         try:
             values = self._admit(tool, arguments)
+            await rules.check_links(ctx, tool, values)
             if orphans and not entry.attempts and (earlier := await orphans.take(ctx, tool, values, entry)):
                 entry.took, entry.changes = earlier.address, earlier.changes
                 output = Output(await log.get(earlier.blob) if earlier.blob else earlier.data, earlier.binary)

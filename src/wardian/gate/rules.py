@@ -9,18 +9,22 @@ import msgspec
 from wardian.core.checks import broken
 from wardian.core.failures import EffectState, Failure
 from wardian.core.options import WRITES, Effect
-from wardian.core.policy import rule_on
-from wardian.core.process import Capability, Level, McpAccess, Process, Review, Stage, Verdict
+from wardian.core.policy import rule_on, strength
+from wardian.core.process import Capability, Level, McpAccess, Process, Review, Stage, Verdict, skill_folder
 from wardian.core.schemas import misfit
 from wardian.core.values import encode
+from wardian.gate import folders
 
 if TYPE_CHECKING:
     from wardian.gate.context import Context, Output
     from wardian.gate.tool import Tool
 
-RUNS_CODE = ("execute_javascript", "execute_bash")
-"""Each thing that their code does is judged by itself. What any other tool does is covered by its own verdict."""
+OPEN_ENDED = ("execute_javascript", "execute_bash", "read_output")
+"""Each thing that they do is judged by itself. What any other tool does is covered by its own verdict."""
 KEPT_VERDICTS = 100
+SCHEMA_INVALID = "TOOL_SCHEMA_INVALID"
+_FILES = ("fs-read", "fs-write")
+_SCALARS = (int, float, bool)
 _LEVELS: dict[Effect, Level] = {"read": "read", "checkable": "write"}
 
 
@@ -35,50 +39,108 @@ class Clearance:
 
 def judge(ctx: "Context", process: Process, tool: "Tool[..., Any]", arguments: dict[str, Any]) -> Clearance | None:
     """None if the pack has no say. It depends on the log alone, so catching up and replay come to the same verdict."""
-    stage, outer = ctx.state.stage, ctx.within and ctx.within.capability
+    stage = ctx.state.stage
     if stage is None:
         return None
-    capability = process.tools.get(tool.name) if not (tool.camel and "." in ctx.address) else None
-    if capability:
-        if tool.name not in stage.tools:
-            raise _refusal(ctx, capability.id, "the stage", f"it allows {', '.join(stage.tools) or 'no tools'}")
-    elif outer and outer.id not in RUNS_CODE:
-        above = {"none": tool.effect in WRITES or bool(tool.plugin), "read": tool.effect in WRITES}
-        if above.get(outer.level) and not outer.server:
-            raise _refusal(ctx, outer.id, "the pack", f"its level is {outer.level}, and it called {tool.name}")
+    _keep_to_the_stage(ctx, stage, tool, arguments)
+    if not (capability := _capability(ctx, process, stage, tool)):
         return None
-    elif not (capability := _of_host(ctx, stage, tool)):
-        return None
-
     values = tool.check(arguments)
-    if problem := misfit(capability.input_schema, arguments):
-        raise Failure(f"Invalid arguments: {problem}.")
+    meant = _as_meant(ctx, tool, arguments, values)
+    if problem := _misfit(capability.input_schema, arguments, meant):
+        raise Failure(f"{SCHEMA_INVALID}: {problem}.")
     if stage.scopes is not None and "*" not in stage.scopes:
         for missing in (name for name in capability.scopes if name not in stage.scopes):
             raise _refusal(ctx, capability.id, "the stage", f"it lacks the permission scope {missing}")
-    _keep_to_the_stage(ctx, stage, tool.name, arguments)
-    flow = ctx.run.flow
-    assert flow
     if capability.implied:
         return Clearance(capability, None, {})
-    scopes = (*capability.scopes, tool.plugin) if tool.plugin else capability.scopes
-    call = {"id": capability.id, "level": capability.level, "scopes": scopes, "stage": flow.stage, "risk": process.risk}
-    scope = flow.scope | {"input": _as_meant(ctx, tool, arguments, values), "task": flow.input, "call": call}
-    for kind in _kinds(capability):
-        if fault := broken(process.before_call.get(kind, ()), scope):
-            raise _refusal(
-                ctx,
-                capability.id,
-                fault[0].name[0].lower() + fault[0].name[1:],
-                fault[1].removeprefix(fault[0].name + " "),
-            )
-    policies = stage.policies + stage.memory_policies if "memory" in _kinds(capability) else stage.policies
-    verdict = rule_on(process, policies, scope)
+
+    scope = _scope(ctx, capability, tool.plugin or capability.server, meant)
+    # A rename changes two files, and a rule about `path` is about both.
+    renames = tool.plugin == "fs-write" and "to" in meant
+    scopes = [scope, scope | {"input": meant | {"path": meant["to"]}}] if renames else [scope]
+    verdict, why = max((_ruling(ctx, capability, each) for each in scopes), key=lambda ruled: strength(ruled[0]))
     if verdict.effect == "deny":
-        raise _refusal(ctx, capability.id, verdict.by, f"its level is {capability.level}")
+        raise _refusal(ctx, capability.id, verdict.by, why)
     _note(ctx, verdict)
     asked = Review(f"Call {capability.id}? The pack asks, by {verdict.by}.") if verdict.effect != "allow" else None
     return Clearance(capability, capability.review or asked, scope)
+
+
+def _capability(ctx: "Context", process: Process, stage: Stage, tool: "Tool[..., Any]") -> Capability | None:
+    outer = ctx.within and ctx.within.capability
+    if not (tool.camel and "." in ctx.address) and (capability := process.tools.get(tool.name)):
+        if tool.name not in stage.tools:
+            raise _refusal(ctx, capability.id, "the stage", f"it allows {', '.join(stage.tools) or 'no tools'}")
+        return capability
+    if not outer or (any(outer is process.tools.get(name) for name in OPEN_ENDED) and not outer.implied):
+        return _of_host(ctx, stage, tool)
+    above = {"none": tool.effect in WRITES or bool(tool.plugin), "read": tool.effect in WRITES}
+    if above.get(outer.level) and not outer.server:
+        raise _refusal(ctx, outer.id, "the pack", f"its level is {outer.level}, and it called {tool.name}")
+    return None
+
+
+def _misfit(schema: str, arguments: dict[str, Any], meant: dict[str, Any]) -> str:
+    """A tool fills in its defaults and takes "5" for 5, and the schema's limits are on those too."""
+    if problem := misfit(schema, arguments):
+        return problem
+    changed = {k: v for k, v in meant.items() if k not in arguments or (type(arguments[k]) is str) > (type(v) is str)}
+    described = msgspec.json.decode(schema).get("properties", ()) if changed and schema else ()
+    changed = {key: value for key, value in changed.items() if key in described}
+    return misfit(schema, arguments | changed) if changed else ""
+
+
+def _scope(ctx: "Context", capability: Capability, provider: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    process, flow = ctx.state.agent.process, ctx.run.flow
+    assert process
+    assert flow
+    scopes = (*capability.scopes, provider) if provider else capability.scopes
+    call = {"id": capability.id, "level": capability.level, "scopes": scopes, "stage": flow.stage, "risk": process.risk}
+    return flow.scope | {"input": arguments, "task": flow.input, "call": call}
+
+
+def _ruling(ctx: "Context", capability: Capability, scope: dict[str, Any]) -> tuple[Verdict, str]:
+    """Of the business rules, then the policies; and what to tell the model if it is a refusal."""
+    process, stage, kinds = ctx.state.agent.process, ctx.state.stage, _kinds(capability)
+    assert process
+    assert stage
+    if fault := broken((check for kind in kinds for check in process.before_call.get(kind, ())), scope):
+        name = fault[0].name
+        return Verdict(capability.id, "deny", name[0].lower() + name[1:]), fault[1].removeprefix(f"{name} ")
+    policies = stage.policies + stage.memory_policies if "memory" in kinds else stage.policies
+    return rule_on(process, policies, scope), "nothing was done, and the same call would be denied again"
+
+
+def _detour(ctx: "Context", capability: Capability, scope: dict[str, Any], key: str, place: str) -> None:
+    """The log does not show where a link or a redirect leads. So this is part of the effect, and fails as that does."""
+    verdict = _ruling(ctx, capability, scope | {"input": scope["input"] | {key: place}})[0]
+    if verdict.effect != "allow":
+        remedy = "which is denied" if verdict.effect == "deny" else "so ask for that. It needs a review,"
+        raise Failure(f"TOOL_POLICY_DENIED: {scope['input'][key]} leads to {place}, {remedy} by {verdict.by}.")
+
+
+async def check_links(ctx: "Context", tool: "Tool[..., Any]", values: dict[str, Any]) -> None:
+    """Just before a file is read or changed."""
+    clearance = ctx.cleared or ctx.within
+    if not (clearance and tool.plugin in _FILES and "path" in clearance.scope.get("input", ())):
+        return
+    root = ctx.state.holdings.usable[tool.plugin].get("baseDir", "")
+    for path in (values[key] for key in ("path", "to") if root and key in values):
+        try:
+            place = (await folders.resolve(ctx, root, path)).removeprefix(root).lstrip("/") or "."
+        except Failure:  # It is an attached file, or the call is about to say why it is out of reach.
+            continue
+        if place != _plain_path(ctx, tool.plugin, path):
+            _detour(ctx, clearance.capability, clearance.scope, "path", place)
+
+
+def check_redirect(ctx: "Context", origin: str, method: str, address: str, headers: dict[str, str]) -> None:
+    """Just before `host:fetch` follows one. The request that it makes is a read."""
+    if ctx.state.stage:
+        capability = Capability("fetch.fetch", "read", "", "", scopes=("fetch",))
+        arguments = {"address": _plain_address(origin), "method": method, "headers": headers, "follow": True}
+        _detour(ctx, capability, _scope(ctx, capability, "", arguments), "address", _plain_address(address))
 
 
 def check_result(process: Process, clearance: Clearance, tool: "Tool[..., Any]", output: "Output") -> None:
@@ -115,23 +177,47 @@ def _of_host(ctx: "Context", stage: Stage, tool: "Tool[..., Any]") -> Capability
     plugin = tool.plugin or tool.name.rpartition(".")[0]
     if tool.effect == "composite" or not (plugin or tool.effect in WRITES):
         return None  # It has no effect of its own, or it is the runtime's: a timer, a seed.
-    if (remote := getattr(tool, "remote", None)) and not McpAccess.permit(stage.servers.get(plugin, ()), remote):
-        raise _refusal(ctx, tool.name, "the stage", "none of its MCP profiles allows that")
+    if remote := getattr(tool, "remote", None):
+        accesses = stage.servers.get(plugin, ())
+        if not McpAccess.permit(accesses, remote):
+            raise _refusal(ctx, tool.name, "the stage", "none of its MCP profiles allows that")
+        if remote in accesses[0].declared:
+            raise _refusal(ctx, tool.name, "the pack", "it is one of the pack's tools, so code has it in host:tools")
     name = f"{plugin}.{tool.name}" if tool.plugin else tool.name
     return Capability(name, _LEVELS.get(tool.effect, "external_effect"), "", "", scopes=(plugin or name,))
 
 
-def _keep_to_the_stage(ctx: "Context", stage: Stage, name: str, arguments: dict[str, Any]) -> None:
-    if name in ("manage_mcp", "mcp_server_info", "mcp_tool_info") and arguments["name"] not in stage.servers:
-        raise _refusal(ctx, name, "the stage", f"its MCP servers are {', '.join(stage.servers) or 'none'}")
+def _keep_to_the_stage(ctx: "Context", stage: Stage, tool: "Tool[..., Any]", arguments: dict[str, Any]) -> None:
+    if tool.name in ("manage_mcp", "mcp_server_info", "mcp_tool_info"):
+        if tool.name in stage.tools and tool.check(arguments)["name"] not in stage.servers:
+            raise _refusal(ctx, tool.name, "the stage", f"its MCP servers are {', '.join(stage.servers) or 'none'}")
+    elif tool.camel and tool.name == "readSkillFile":
+        attached = [title.removeprefix("Skill ") for title in stage.guides if title.startswith("Skill ")]
+        skills = [*map(skill_folder, (*attached, *stage.skills))]
+        if tool.check(arguments)["skill"] not in skills:
+            raise _refusal(ctx, tool.name, "the stage", f"its skills are {', '.join(skills) or 'none'}")
 
 
 def _as_meant(ctx: "Context", tool: "Tool[..., Any]", arguments: dict[str, Any], values: dict[str, Any]) -> Any:
-    """With defaults filled in and paths made plain, so that no other spelling of a call slips past a rule."""
+    """With defaults filled in and places made plain, so that no other spelling of a call slips past a rule."""
     if not tool.camel:
         return msgspec.json.decode(encode(tool.shown(values)))
-    if tool.plugin not in ("fs-read", "fs-write"):
-        return arguments
-    base = ctx.state.holdings.usable.get(tool.plugin, {}).get("baseDir", "/")
-    paths = {key: value for key, value in arguments.items() if key in ("path", "from", "to") and isinstance(value, str)}
-    return arguments | {key: posixpath.relpath(posixpath.join(base, path), base) for key, path in paths.items()}
+    meant = arguments | {key: value for key, value in values.items() if key in arguments and type(value) in _SCALARS}
+    if tool.plugin in _FILES:
+        return meant | {key: _plain_path(ctx, tool.plugin, meant[key]) for key in ("path", "to") if key in meant}
+    return meant | {"address": _plain_address(meant["address"])} if tool.plugin == "fetch" else meant
+
+
+def _plain_path(ctx: "Context", plugin: str, path: str) -> str:
+    base = ctx.state.holdings.usable.get(plugin, {}).get("baseDir") or ctx.state.options.cwd
+    return posixpath.relpath(posixpath.join("/", base, path), posixpath.join("/", base))
+
+
+def _plain_address(address: str) -> str:
+    from yarl import URL
+
+    try:
+        url = URL(address.strip())
+        return str(url.origin().with_host((url.host or "").rstrip("."))) + url.raw_path_qs
+    except ValueError:  # It will not be sent.
+        return address

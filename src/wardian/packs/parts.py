@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from wardian.core import process as p
+from wardian.core.schema_effort import pointed_at
 from wardian.core.values import encode
 from wardian.packs import format as f
 
@@ -14,6 +15,18 @@ _OUR_MEMORY = ("memory.provider.native", "storage.", "wardian")
 
 def text_of(schema: dict[str, Any] | None) -> str:
     return encode(schema).decode() if schema else ""
+
+
+def keys_in(schema: Any, root: Any = None) -> Iterator[str]:
+    """The keys that it names for the value itself."""
+    if not isinstance(schema, dict):
+        return
+    root = root or schema
+    yield from (*schema.get("properties", ()), *schema.get("required", ()))
+    inner = [schema.get("then"), schema.get("else")]
+    inner += (each for key in ("allOf", "anyOf", "oneOf") for each in schema.get(key, ()))
+    for each in (*inner, pointed_at(root, schema.get("$ref", ""))):
+        yield from keys_in(each, root)
 
 
 def wire_name(tool: str) -> str:

@@ -21,8 +21,9 @@ def _roots(where: Where, guard: str, known: tuple[str, ...]) -> Iterator[Problem
 
 
 def refusals(pack: f.Pack) -> Iterator[Problem]:
+    of_answers = {each.id for each in pack.evaluation_profiles if each.type != "regression"}
     for n, workflow in enumerate(pack.workflows):
-        yield from _workflow(workflow, ("workflows", n))
+        yield from _workflow(workflow, ("workflows", n), of_answers)
     for n, tool in enumerate(pack.tools):
         yield from _tool(tool, ("tools", n))
     for n, policy in enumerate(pack.policies):
@@ -71,7 +72,7 @@ def refusals(pack: f.Pack) -> Iterator[Problem]:
                 yield place, f"{ref.id} declares no revision to compare with. Pin its version instead."
 
 
-def _workflow(workflow: f.Workflow, where: Where) -> Iterator[Problem]:
+def _workflow(workflow: f.Workflow, where: Where, of_answers: set[str]) -> Iterator[Problem]:
     if workflow.initial_state in workflow.terminal_states:
         yield (*where, "initialState"), "A terminal state runs no model, so a workflow cannot begin at one."
     for n, edge in enumerate(workflow.transitions):
@@ -88,6 +89,19 @@ def _workflow(workflow: f.Workflow, where: Where) -> Iterator[Problem]:
             idle = {
                 "allowedTools": state.allowed_tools,
                 "allowedToolRefs": state.allowed_tool_refs,
+                "toolProfileRefs": state.tool_profile_refs,
+                "deniedToolRefs": state.denied_tool_refs,
+                "allowedMCPProfiles": state.allowed_mcp_profiles,
+                "allowedMCPProfileRefs": state.allowed_mcp_profile_refs,
+                "permissionScopes": state.permission_scopes,
+                "capabilityLoadPolicy": state.capability_load_policy,
+                "policyRefs": state.policy_refs,
+                "memoryPolicyRef": state.memory_policy_ref,
+                "humanApprovalPolicyRef": state.human_approval_policy_ref,
+                "reasoningProfileRef": state.reasoning_profile_ref,
+                "allowedSkills": state.allowed_skills,
+                "allowedPromptRefs": state.allowed_prompt_refs,
+                "evaluationRefs": ending(state.id) != "completed" and of_answers & {*state.evaluation_refs},
                 "requiredSkills": state.required_skills,
                 "requiredPromptRefs": state.required_prompt_refs,
                 "timeoutMs": state.timeout_ms,

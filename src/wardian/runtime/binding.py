@@ -10,10 +10,12 @@ import msgspec
 
 from wardian.core.failures import Failure, UsageError, suggest
 from wardian.core.options import WRITES
-from wardian.core.process import Process
-from wardian.packs.compile import Choice, Guide, compiled
+from wardian.core.process import Process, skill_folder
+from wardian.packs.compile import compiled
 from wardian.packs.load import Loaded, Source, open_pack
 from wardian.packs.refusals import refusals
+from wardian.packs.selection import Choice
+from wardian.packs.stages import Guide
 from wardian.runtime.app import App
 from wardian.runtime.settings import Settings
 from wardian.skills import guidance, library
@@ -24,7 +26,7 @@ def _find(
     folders: Iterable[Path], skills: str, kind: Literal["skill", "prompt"], name: str, required: bool
 ) -> Guide | None:
     """Beside the pack first, then among the user's own."""
-    plain = name.removeprefix("skill.").replace(".", "-").replace("_", "-").lower()
+    plain = skill_folder(name)
     places = [folder / f"{kind}s" for folder in folders]
     if kind == "skill":
         for place in (*map(str, places[:-1]), skills):

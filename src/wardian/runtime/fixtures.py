@@ -153,9 +153,9 @@ def observed(played: Replayed) -> dict[Check, list[str]]:
 async def record(runs: Runs, run: str, pack: str, choose: dict[str, str], process: Process) -> tuple[Fixture, bool]:
     """Also says whether the names of this machine's folders had to stay in, as when a call's arguments hold one."""
     info = await runs.recorded(run, "recorded")
-    if info.first_call > 1 or await runs.store.runs("session = ? AND first_seq < ?", info.session, info.first_seq):
-        raise UsageError(f"Run {info.id} builds on earlier ones. Record a run that began its own session.")
-    stored = [each async for each in runs.store.events(info.session, before=info.first_seq)]
+    before = (await runs.store.fold(info.session, before=info.first_seq))[0]
+    opening = ev.SessionForked("", 0, before.messages, before.holdings), ev.AgentSet(before.agent)
+    stored = [ev.Stored(0, 0, "", event) for event in (*opening, ev.OptionsSet(before.options))]
     stored += [each async for each in runs.store.run_events(info)]
     effects = []
     for entry in await runs.store.journal(info.session, info.first_call, info.last_call):
@@ -166,7 +166,7 @@ async def record(runs: Runs, run: str, pack: str, choose: dict[str, str], proces
     whole = msgspec.to_builtins(Fixture(pack, "1", choose, {}, ev.event_version(), events, effects, {}))
 
     secrets = {value: f"[{name}]" for name, value in os.environ.items() if _SECRET.search(name) and len(value) >= 12}
-    options = (await runs.store.fold(info.session, before=info.first_seq))[0].options
+    options = before.options
     folders = {str(Path.home()): "/home", options.cwd: "/cwd", options.base_dir or "": "/base"}
     folders = {folder: name for folder, name in folders.items() if len(Path(folder).parts) > 2}
     for hidden in secrets | folders, secrets:

@@ -8,6 +8,7 @@ from wardian.core.failures import UsageError
 from wardian.core.fold import apply
 from wardian.core.fsm import Phase
 from wardian.core.options import Options
+from wardian.core.process import Flow, Process
 from wardian.core.state import State
 from wardian.runtime import inbox
 from wardian.runtime.runs import Runs, new_id
@@ -35,6 +36,15 @@ async def _copy(log: Log, user: str, state: State, options: Options) -> None:
     log.append(ev.SessionForked(state.run.id, state.run.steps, state.messages, state.holdings))
     log.append(ev.AgentSet(state.agent))
     log.append(ev.OptionsSet(options))
+
+
+def _taken_up(process: Process, flow: Flow) -> Flow:
+    """An approval was for one run. The fork could do again what it allowed, so it is asked for again."""
+    flow = replace(flow, began=0, first_began=0, not_before=0, delay=0)
+    stages = [process.stages[name] for name in flow.path]
+    reviews = [stage.review for stage in stages] + [stage.assessment for stage in stages[:-1]]
+    owed = [replace(each, reason=f"This is a fork. {each.reason}") for each in dict.fromkeys(reviews) if each]
+    return replace(flow, stage="", next=flow.stage, owed=owed) if owed else flow
 
 
 async def branch(runs: Runs, session: str) -> str:
@@ -77,7 +87,8 @@ async def fork(runs: Runs, run: str, step: int, model: str | None = None) -> For
     fallback = runs.model(named) if (named := runs.settings["fallback_model"]) else fallback
     options = with_prices(replace(options, model=runs.model(model or options.model), fallback_model=fallback))
     session, new_run, held = new_id("ses"), new_id("run"), state.holdings
-    flow = state.run.flow and replace(state.run.flow, began=0, first_began=0, not_before=0)
+    process = state.agent.process
+    flow = _taken_up(process, state.run.flow) if process and state.run.flow else None
     async with own(store, session, runs.user) as log:
         assert log
         await _copy(log, runs.user, state, options)

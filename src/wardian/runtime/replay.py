@@ -16,6 +16,7 @@ from wardian.core.fold import apply
 from wardian.core.journal import Entry
 from wardian.core.options import AgentSpec, Contract
 from wardian.core.process import Process
+from wardian.core.stages import note_decision
 from wardian.core.state import Call, State
 from wardian.core.values import encode
 from wardian.gate import rules
@@ -135,8 +136,9 @@ class _Replayer(Driver):
                 self.clock[id(event)] = original.run.active_ms
                 if isinstance(event, ev.AnswerRejected):
                     self.rejected.add(original.run.steps)
-                if isinstance(event, ev.WaitResolved) and wait and not wait.address and flow.decision:
-                    self.reviews[wait.subject] = flow.decision
+                decided = isinstance(event, ev.WaitResolved) and (flow.decision or event.decision != "due")
+                if decided and wait and not wait.address:  # An approval leaves no decision if more are owed.
+                    self.reviews[wait.subject] = flow.decision or ("approve", "")
             elif isinstance(event, ev.AnswerRejected):  # Only the agent's code could check that answer again.
                 self.model_side.append(event)
             if isinstance(event, ev.Change):
@@ -179,7 +181,7 @@ class _Replayer(Driver):
             if event.wait.subject not in self.reviews:
                 raise _RecordEnds(f"it asked for a review: {event.wait.message}")
             self.log.append(ev.WaitResolved("due"))
-            self.run.flow.decision = self.reviews.pop(event.wait.subject)
+            note_decision(self.run.flow, *self.reviews.pop(event.wait.subject))
 
     def check(self, answer: str) -> None:
         self.log.append(self.model_side.popleft() if self.model_side else ev.RunFinished("completed", answer))
@@ -194,7 +196,7 @@ class _Replayer(Driver):
             await self.consult(AskModel())
         # Under a pack, arguments that a tool's own code turned away leave no verdict and nothing in the journal.
         turned_away = self.run.flow and ending.failed and not ending.verdicts and call.request.name in self.gate.tools
-        if ending.unrepeatable or turned_away:
+        if ending.unrepeatable or (turned_away and rules.SCHEMA_INVALID not in ending.text):
             self.log.append(ending)
             return
         try:

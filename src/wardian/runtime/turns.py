@@ -197,6 +197,8 @@ def _refusal(runs: "Runs", state: State, command: Start) -> str | None:
     if run := state.unfinished:
         why = f"is {run.status}. {run.pending.message}" if run.pending else "needs another agent."
         return f"Run {run.id} of this session {why} Settle or cancel it first."
+    if (process := state.agent.process) and not command.agent.process:
+        return f"This session follows the pack {process.pack}, whose policies would not hold. Start a new session."
     if not _able(runs, command.kind, command):
         return f"Whoever asked for this run has gone, and nobody here has the tools of {command.agent.name!r}."
     return None

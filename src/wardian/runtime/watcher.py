@@ -5,10 +5,7 @@ from contextlib import suppress
 
 from wardian.core import events as ev
 from wardian.core import workflow
-from wardian.core.decide import (
-    out_of_time,
-    time_left,
-)  # fmt: skip
+from wardian.core.decide import out_of_time, time_left
 from wardian.core.failures import StoreError
 from wardian.gate.gate import Gate
 from wardian.runtime.inbox import read_commands

@@ -17,6 +17,7 @@ from yarl import URL
 from wardian.core.events import Allowed
 from wardian.core.failures import Failure
 from wardian.gate.context import Context
+from wardian.gate.rules import check_redirect
 from wardian.plugins.fetch.cache import Shelf, conditions
 from wardian.plugins.fetch.client import ERRORS, Client, explain
 from wardian.plugins.fetch.config import Config
@@ -127,6 +128,8 @@ class Exchange:
             if response.status in _TO_GET and self.method != "HEAD":
                 self.method, self.body, self.write = "GET", None, False
                 self.headers.pop("content-type", None)
+            if not self.origin:
+                check_redirect(self.ctx, str(self.url), self.method, str(url), self.headers)
             self.url = url
             response = replace(await self._patiently(), redirected=True)
         return response
