@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 import re
+import shlex
 import signal
 import socket
 import socketserver
@@ -85,6 +86,7 @@ def plain(text):
     """Without what differs between any two runs."""
     for pattern, name in {
         r"  wardian artifacts get \w+\n": "",
+        r"\b[0-9a-f]{64}\b": "HASH",
         r"workspace:\w+": "workspace:W",
         r"\b(run|ses|art|mem)_[0-9a-f]+": r"\1",
         r"\d{4}-\d\d-\d\d \d\d:\d\d|\b\d{13}\b|[\d.]+ m?s\b": "TIME",
@@ -120,8 +122,9 @@ def compare(wardian, serve, loopback, monkeypatch):
     return play
 
 
-def test_a_task_and_its_record_read_the_same_on_a_server(compare, loopback):
+def test_a_task_and_its_record_read_the_same_on_a_server(compare, wardian, loopback):
     loopback.script(js(WRITE), say("Done \x1b[2J"))
+    shapes = []
 
     def scenario(run):
         waiting = json.loads(run("--prompt", "go", "--confirm-writes", "--json", exits=3).out)
@@ -133,6 +136,7 @@ def test_a_task_and_its_record_read_the_same_on_a_server(compare, loopback):
             run("runs", *command.split(), exits=0)
         assert "No difference" in run("runs", "replay", short, exits=0).out
         run("runs", "replay", short, "--json", exits=0)
+        shapes.append([list(json.loads(line)) for line in wardian("runs", "events", short).out.splitlines()])
         (artifact,) = json.loads(run("artifacts", "list", "--run", short, "--json", exits=0).out)
         run("artifacts", "show", artifact["id"][:9], exits=0)
         assert run("artifacts", "get", artifact["id"][:9], "-", exits=0).out == "hi"
@@ -144,6 +148,7 @@ def test_a_task_and_its_record_read_the_same_on_a_server(compare, loopback):
             run(*missing.split(), exits=2)
 
     compare(scenario)
+    assert shapes[0] == shapes[1] != []
 
 
 def test_code_signals_and_failures_read_the_same_on_a_server(compare):
@@ -198,8 +203,8 @@ def test_a_pack_reads_the_same_on_a_server(compare, wardian, loopback, serve):
     loopback.script(say('{"urgent": true}'), say('{"reply": "Hello."}'))
 
     def scenario(run):
-        for _ in "ab":
-            run("pack", "run", "starter.domain.yaml", "--input", '{"message": "a"}', "--idempotency-key", "k", exits=0)
+        line = "pack", "run", "starter.domain.yaml", "--input", '{"message": "a"}', "--idempotency-key", "k", "--json"
+        assert run(*line, exits=0).out == wardian(*line).out
         run("pack", "run", "starter.domain.yaml", "--input", "[]", exits=2)
 
     compare(scenario)
@@ -208,7 +213,7 @@ def test_a_pack_reads_the_same_on_a_server(compare, wardian, loopback, serve):
 
 
 def test_attachments_go_up_and_written_files_come_down(wardian, serve, home):
-    url = serve(ScriptedModel())
+    url = serve(model := ScriptedModel("seen"))
     Path("n 1.txt").write_text("20")
     code = """import { readFile } from "host:fs-read"; import { writeFile } from "host:fs-write";
         export default () => { writeFile("out.txt", readFile("n 1.txt").content + "!") }"""
@@ -220,9 +225,22 @@ def test_attachments_go_up_and_written_files_come_down(wardian, serve, home):
     lines = wardian("--server", url, "runs", "events", "run_", "--trace").out.splitlines()
     assert list(json.loads(lines[0]))[:3] == ["seq", "at", "type"]
     assert f"wardian --server {url} runs signal" in wardian("--server", url, "exec", "-", typed=SIGNAL, exits=3).err
+    wardian("--server", url, "--prompt", "look", "--attach", "-", "--attach", "n 1.txt", typed="piped")
+    assert 'your folder: "stdin", "n 1.txt"' in model.prompt.messages[0].text
     (home / "secret").write_text("x")
     assert "belongs to Wardian" in wardian("--server", url, "--prompt", "a", "--attach", home / "secret", exits=2).err
     assert not list(home.glob("wardian.db*"))
+
+
+def test_a_scoped_key_can_do_no_more_than_elsewhere(wardian, serve, loopback, monkeypatch):
+    loopback.script(say("a"))
+    monkeypatch.setenv("WARDIAN_SERVER", url := serve())
+    made = httpx2.post(f"{url}/api/v1/auth/api-key", json={}, headers={"X-API-Key": KEY}, trust_env=False)
+    monkeypatch.setenv("WARDIAN_API_KEY", made.json()["data"]["apiKey"])
+    assert wardian("--prompt", "go").out == "a\n"
+    assert "lacks tools:write" in wardian("exec", "-", typed="export default () => 1", exits=2).err
+    assert "lacks workflows:write" in wardian("pack", "run", "any", exits=2).err
+    assert "This server offers" in wardian("--prompt", "go", "--model", "openai:dear", exits=2).err
 
 
 def test_what_cannot_work_remotely_is_refused_by_name(wardian, serve, monkeypatch, home):
@@ -389,12 +407,23 @@ def test_a_run_is_followed_across_a_restart_of_the_server(wardian, serve, until)
     thread.join()
 
 
+def test_a_server_that_stays_away_is_given_up_on(wardian, serve, listen, monkeypatch):
+    monkeypatch.setattr("wardian.cli.link.PATIENCE_SECONDS", 0.3)
+    near = listen(socketserver.ThreadingTCPServer, relay(serve(ScriptedModel()), lambda data: b"[]" in data, []))
+    assert f"Gave up on {near}" in wardian("--server", near, "runs", "list", exits=1).err
+
+
 def test_long_lists_come_in_pages(wardian, serve, monkeypatch):
     monkeypatch.setenv("WARDIAN_SERVER", serve(ScriptedModel("a")))
     monkeypatch.setattr("wardian.cli.remote.PAGE", 2)
     for title in "123":
         wardian("--prompt", title)
     assert [line[-1] for line in wardian("runs", "list").out.splitlines()] == ["3", "2", "1"]
+
+
+def test_a_suggested_command_goes_where_this_one_went(wardian):
+    hint = wardian("exec", "-", "--store", "my store.db", typed=SIGNAL, exits=3).err.splitlines()[-1]
+    assert wardian(*shlex.split(hint)[1:-2], "go", "7").out == "7\n"
 
 
 def test_a_workspace_session_has_its_own_modules(wardian, loopback, home):

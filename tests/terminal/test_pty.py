@@ -180,3 +180,15 @@ def test_escapes_are_shown_and_a_narrow_window_without_colour_loses_nothing(term
     screen.enter("go", "tokens")
     assert not re.search(r"\x1b\]|[\x07\x9b\u202e]|\x1b\[([\d;]*;)?[349]\d[;m]", screen.raw)
     assert all(part in screen.text for part in ("\\x1b]0;title", "http://b.org", "<T>", "Z")), screen.text
+
+
+@pytest.mark.slow
+def test_a_conversation_on_a_server_asks_for_approval_at_the_terminal(terminal, loopback, cli, monkeypatch):
+    write = 'import { writeFile } from "host:fs-write"; export default () => writeFile("a.txt", "hi");'
+    loopback.script(js(write), say("It is **written**."))
+    monkeypatch.setenv("WARDIAN_API_KEY", "owner-key-for-the-tests")
+    url = re.search(r"http://[\d.]+:\d+", cli.start("serve", "--port", 0).stderr.readline())[0]
+    talk = terminal("--server", url, "--confirm-writes")
+    talk.type("go\r", r"openai:scripted.*\+hi.*Approve\?")
+    talk.type("y\r", r"It is written\..*artifacts get art_\w+.*tokens in.*\n>$")
+    talk.type("/resume \t", r"> /resume\s+ses_\w+")

@@ -19,7 +19,7 @@ from wardian.cli.options import new_file
 from wardian.core.failures import Failure, UsageError
 from wardian.core.values import encode
 
-PATIENCE_SECONDS = 60
+NOTICE_SECONDS, PATIENCE_SECONDS = 2, 60
 SILENCE_SECONDS = 45
 """Three of the server's keep-alives."""
 
@@ -142,6 +142,8 @@ class Link:
                 lost = f"Gave up on {self.url}: {str(error).rstrip('.') or 'it fell silent'}."
                 raise Failure(f"{lost} `{show.program()} runs list` shows how things stand.") from error
             if not isinstance(error, Expired):
+                if waited < NOTICE_SECONDS <= waited + pause:
+                    show.note(f"Waiting for {self.url}: {error}", fg="yellow")
                 time.sleep(pause)
             elif self.key:
                 raise

@@ -81,8 +81,12 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 def program() -> str:
     """How a command that is suggested must begin, so that it goes where this one went."""
     ctx = click.get_current_context(silent=True)
-    server = ctx.meta.get("flags", {}).get("server") if ctx else None
-    return "wardian" if server is None else f"wardian --server {shlex.quote(server)}"
+    flags, words = ctx.meta.get("flags", {}) if ctx else {}, ["wardian"]
+    for name in "server", "app", "store", "config", "env_file":
+        if name in flags:
+            secret = name == "store" and "://" in flags[name]  # Its URL may hold a password.
+            words += f"--{name.replace('_', '-')}", "YOUR_URL" if secret else flags[name]
+    return shlex.join(words)
 
 
 def wait(pending: "Wait") -> None:

@@ -195,7 +195,7 @@ async def _updates(caller: Caller, session: str, run: str, after: int) -> AsyncG
 @router.get("/model")
 async def model(caller: Who, name: Line | None = None) -> Response:
     """The full name of a model that you may use. Default: the server's."""
-    full = caller.runs.model(caller.model(name) or caller.runs.settings["model"] or "")
+    full = caller.runs.model(caller.model(name) or await caller.chosen_model() or caller.runs.settings["model"] or "")
     return ok(await caller.server.resources.models.check(full) if name else full)
 
 
