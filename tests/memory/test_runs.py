@@ -69,6 +69,15 @@ def test_only_relevant_memories_join():
     assert "<memory" not in heard("invoice prefix", memory="off") + heard("invoice prefix", memory_budget=0)
 
 
+def test_a_long_memory_does_not_join_for_words_that_it_holds_by_chance():
+    filler = " ".join(f"clause{n}" for n in range(200))
+    Agent(memory="user").memory.add(
+        f"Our invoice rules. {filler}. Write in green ink. Refunds take nine days by cheque."
+    )
+    asked = "Write a poem about the green sea", "Send an invoice to Acme", "How many days do refunds by cheque take?"
+    assert ["<memory" in heard(prompt) for prompt in asked] == [False, True, True]
+
+
 def test_a_memory_joins_a_conversation_once_until_it_changes():
     agent = Agent(model := ScriptedModel("1", "2", "3"), memory="user")
     id = agent.memory.add(FACT).id

@@ -60,11 +60,17 @@ class Reach:
         ]
 
 
+def _shares_words(text: str, asked: set[str]) -> bool:
+    """The longer a text is, the more of any request's words it holds by chance."""
+    held = words.telling(text).keys() - {"user"}  # Models begin most memories with "The user".
+    chance = min(0.5, max(0, len(held) - 30) / 300)
+    return len(asked & held) / max(1, min(len(asked), len(held))) >= SHARED_WORDS + chance
+
+
 def _relevant(hit: Hit, asked: set[str]) -> bool:
-    """One word in common is little between two long texts."""
-    held = words.telling(hit.record.content).keys() - {"user"}  # Models begin most memories with "The user".
-    shared = len(asked & held) / max(1, min(len(asked), len(held)))
-    return shared >= SHARED_WORDS or hit.parts.get("semantic", 0) >= ALIKE
+    """A long memory says at its start what it is about."""
+    text = hit.record.content
+    return hit.parts.get("semantic", 0) >= ALIKE or _shares_words(text[:200], asked) or _shares_words(text, asked)
 
 
 async def recall(memory: Memory, reach: Reach, prompt: str) -> list[tuple[Record, str]]:
