@@ -104,7 +104,7 @@ def cpu(process):
     return sum(process.cpu_times()[:2])
 
 
-async def talk(port, name, spread):
+async def talk(port, name, spread, pause=0):
     """The milliseconds beyond the model's second, for each turn of each session."""
 
     async def session(number):
@@ -114,6 +114,7 @@ async def talk(port, name, spread):
             took, reply = await connection.ask("/chat/stream", {"message": "slow;", "sessionId": f"{name}-{number}"})
             assert b'"type":"done"' in reply or b"[DONE]" in reply, reply
             added.append((took - 1) * 1000)
+            await asyncio.sleep(pause)
         connection.writer.close()
         return added
 
@@ -122,12 +123,12 @@ async def talk(port, name, spread):
 
 
 async def chats(home, model_port):
-    print(f"{SESSIONS} sessions, each sending its next message as soon as it is answered. Target: p99 100 ms, 500 MB")
+    print(f"{SESSIONS} streaming sessions of {TURNS} turns. Target: p99 100 ms, 500 MB")
     print(f"  straight to the model: {await talk(model_port, 'direct', 1)} added")
     async with wardian(home, model_port) as (port, process):
         await Connection(port).ask("/chat", {"message": "steps=0;"})
-        for name, spread in ("arriving over a second", 1), ("all at once", 0):
-            before, added = cpu(process), await talk(port, spread, spread)
+        for name, spread, pause in ("pausing 3 s", 4, 3), ("never pausing", 1, 0), ("all at once", 0, 0):
+            before, added = cpu(process), await talk(port, spread, spread, pause)
             each = (cpu(process) - before) * 1000 / SESSIONS / TURNS
             print(f"  {name}: {added} added, {each:.2f} ms of CPU a chat, {process.memory_info().rss >> 20} MB")
 

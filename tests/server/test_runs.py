@@ -2,7 +2,7 @@ import asyncio
 from contextlib import aclosing
 
 import pytest
-from packs.building import answer, pack, stage
+from packs.building import answer, pack, spec, stage
 
 from wardian import Failure, tool
 from wardian.testing import ScriptedModel, call, js
@@ -157,6 +157,14 @@ async def test_react_gives_instructions_and_can_only_lower_a_budget(serve):
         run = (await api.post(f"/runtime/sessions/{calls}/commands/start-run", body, str(calls)))["runId"]
         assert (await api.until(run, "failed"))["steps"] == steps
     assert "Be brief." in model.prompt.system
+
+
+async def test_an_attachment_leaves_a_packs_input_as_it_is(serve):
+    model = ScriptedModel(call("read_input", path="/attached/a.txt"), answer(done=True))
+    api = await serve(model=model, pack=pack(tools=[spec("read_input")]))
+    await api.data("PUT", "/runtime/sessions/s/files/a.txt", content=b"ferns")
+    assert (await api.chat("{}", sessionId="s", attachments=["a.txt"]))["status"] == "completed"
+    assert "ferns" in model.results[0]
 
 
 async def test_a_pack_that_is_sent_runs_and_its_review_is_the_owners_to_pass(serve):

@@ -15,6 +15,7 @@ CHECKS = (
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("location", ["sqlite"], indirect=True)
 @pytest.mark.timeout(900)
 @pytest.mark.skipif(not shutil.which("uvx"), reason="needs uv")
 async def test_generated_requests_get_documented_answers_and_break_nothing(serve, monkeypatch, tmp_path):

@@ -218,6 +218,6 @@ class Accounts:
     async def delete_user(self, user: str) -> None:
         await self.shut_out(user)  # Again, since a sign-in may have been under way.
         for table in await self._db.tables():
-            if table.startswith("usage_") or table in ("spent", "counted", "chosen_models"):
+            if table.startswith("usage_") or table in ("counted", "chosen_models"):
                 await self._write(f"DELETE FROM {table} WHERE user_id = ?", user)
         await self._write("DELETE FROM users WHERE id = ?", user)

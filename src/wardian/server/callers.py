@@ -136,7 +136,7 @@ class Caller:
             app = replace(app, spec=msgspec.structs.replace(app.spec, instructions=whole))
         async with nullcontext() if self.user == OWNER else self.server.locks[self.user]:
             await limits.check_room(self.user)
-            if (left := await limits.tokens_left(self.user)) == 0:
+            if (left := await limits.tokens_left(self.user, self.server.observer)) == 0:
                 raise Refusal(429, "You have spent your tokens for these 24 hours.", "QUOTA_EXCEEDED")
             yield replace(self.runs, app=app, settings=_with(_with(settings, {"max_tokens": left}), values))
 

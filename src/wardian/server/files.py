@@ -44,7 +44,7 @@ async def workspace(caller: Caller, session: str) -> Workspace:
 async def with_files(
     caller: Caller, session: str | None, message: str, paths: list[str]
 ) -> tuple[str, list[tuple[str, bytes]]]:
-    """The prompt, and what to attach: images, and whatever the run could not find in its folder."""
+    """The prompt, and what to attach: images, all for a pack, whose input is JSON, and all under --base-dir."""
     if not paths:
         return message, []
     if not session:
@@ -54,7 +54,7 @@ async def with_files(
     for path in dict.fromkeys(map(clean, paths)):
         if (room := room - len(data := await files.read(path))) < 0:
             raise Refusal(413, f"Attachments may take {MAX_INPUT_BYTES >> 20} MB. Name the files in your message.")
-        if images.media_type(data) or (folder and not places.in_workspace(folder)):
+        if images.media_type(data) or caller.runs.app.spec.process or (folder and not places.in_workspace(folder)):
             attached.append((path, data))
         else:
             named.append(encode(path).decode())

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from wardian.core.places import OWNER
 from wardian.runtime.settings import Settings
 from wardian.server.http import Refusal
-from wardian.store.store import RunInfo, Store, now_ms
+from wardian.server.observer import Observer
+from wardian.store.store import Store, now_ms
 from wardian.store.upkeep import DAY_MS
 from wardian.store.workspaces import workspaces
 
@@ -61,27 +62,13 @@ class Limits:
         finally:
             self._open[user] -= 1
 
-    async def tokens_left(self, user: str) -> int | None:
+    async def tokens_left(self, user: str, observer: Observer) -> int | None:
         if user == OWNER or not (most := self._settings["user_tokens"]):
             return None
-        store, since = self._store, now_ms() - DAY_MS
-        erased = await store.db.rows("SELECT tokens FROM spent WHERE user_id = ? AND at > ?", user, since)
-        kept = [await self._tokens(info) for info in await store.runs("user_id = ? AND updated > ?", user, since)]
-        return max(0, int(most - sum(kept) - sum(tokens for (tokens,) in erased)))
-
-    async def _tokens(self, info: RunInfo) -> int:
-        usage = (await self._store.result(info.id)).usage
-        return usage.input_tokens + usage.output_tokens
-
-    async def keep_spending(self, user: str, session: str) -> None:
-        """Deleting a session must not give its tokens back."""
-        db, since = self._store.db, now_ms() - DAY_MS
-        if user != OWNER and self._settings["user_tokens"]:
-            recent = await self._store.runs("session = ? AND updated > ?", session, since)
-            rows = [(user, info.updated, await self._tokens(info)) for info in recent]
-            async with db.transaction():
-                await db.rows("DELETE FROM spent WHERE at <= ?", since)
-                await db.many("INSERT INTO spent VALUES (?, ?, ?)", rows)
+        await observer.catch_up(user)
+        sql = "SELECT coalesce(sum(input + output), 0) FROM usage_requests WHERE user_id = ? AND at > ?"
+        ((spent,),) = await self._store.db.rows(sql, user, now_ms() - DAY_MS)
+        return max(0, int(most - spent))
 
     async def check_space(self, user: str, more: int) -> None:
         if user != OWNER and more + sum(each.size for each in await workspaces(self._store, user)) > MAX_FILE_BYTES:

@@ -82,7 +82,7 @@ class Live:
 
     async def rest(self, session: str, run: str) -> RunInfo:
         """Wait until the run has finished, or has to wait for something."""
-        with self.watch(f"log:{session}") as change:
+        with self.watch(f"status:{session}") as change:
             while not ((info := await self._look(run)) and at_rest(info)):
                 self._check_open(run)
                 await turns.changed(change, KEEP_ALIVE_SECONDS)

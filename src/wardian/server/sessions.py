@@ -203,7 +203,6 @@ async def _forget(caller: Caller, session: str, files: Workspace | None = None) 
         raise Refusal(409, f"Session {session} has a run that is running or in line. Cancel it first.")
     await caller.server.resources.services[Caches].forget(caller.runs.settings.chosen, caller.user)
     await caller.server.observer.catch_up(caller.user)
-    await caller.server.limits.keep_spending(caller.user, session)
     await _released(store, session)
     if files:
         await files.delete()

@@ -20,5 +20,4 @@ CREATE TABLE conversations (
 );
 CREATE INDEX conversations_by_user ON conversations (user_id);
 CREATE INDEX mail_by_key ON mail (key) WHERE key IS NOT NULL;
-CREATE TABLE spent (user_id TEXT NOT NULL, at INTEGER NOT NULL, tokens INTEGER NOT NULL);
 CREATE INDEX runs_by_change ON runs (user_id, updated);
