@@ -18,7 +18,7 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 _PROVIDERS = ("OPENAI_", "ANTHROPIC_", "AZURE_", "GEMINI_", "OPENROUTER_", "OLLAMA_", "SGLANG_", "VLLM_", "LLAMA_CPP_")
-_SETTINGS = ("WARDIAN_", "HYPERAGENT_", "HYPERLIGHT_", "HYPHA_", "COPILOT_", *_PROVIDERS)
+_SETTINGS = ("WARDIAN_", "HYPERAGENT_", "HYPERLIGHT_", "HYPHA_", "COPILOT_", "OTEL_", "TEMPORAL_", *_PROVIDERS)
 
 
 @pytest.fixture(autouse=True)
