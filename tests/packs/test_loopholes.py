@@ -145,6 +145,13 @@ def test_code_is_judged_however_its_tool_is_spelled(run, base):
     assert list(base.iterdir()) == []
 
 
+@pytest.mark.parametrize("level", ["none", "read", "write"])
+def test_with_no_policy_code_writes_only_if_its_level_says_so(run, base, level):
+    given = pack(tools=[spec("execute_javascript", level), spec("execute_bash", level)])
+    run(given, files('w.writeFile("a", "x")'), call("execute_bash", command="echo x > b"))
+    assert sorted(file.name for file in base.iterdir()) == (["a", "b"] if level == "write" else [])
+
+
 def test_code_reads_only_the_stages_skills(run, home):
     for name in "tone", "private":
         (home / "skills" / name).mkdir(parents=True)

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import sys
 import time
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 from mcp_servers import bank as bank_server
 from packs.building import answer, events, item, pack, policy, spec, stage
+from packs.commands import wardian_pack
 
 from wardian import Agent, UsageError, tool
 from wardian.testing import ScriptedModel, call, js
@@ -226,6 +228,14 @@ class TestMcp:
         _, model, result = run(with_bank(spec(name, "write"), version=version))
         assert (result.status, model.requests) == ("failed", 0)
         assert named in result.error
+
+    def test_a_recorded_run_needs_no_server(self, run, bank, with_bank):
+        given = with_bank(spec("bank.pay", "external_effect"))
+        Path("bank.domain.json").write_text(json.dumps(given))
+        wardian_pack("record", "bank.domain.json", run(given, call("bank_pay", amount=3))[2].run_id, "paid")
+        given["mcpProfiles"][0]["servers"][0]["command"] = "no-such-program"
+        Path("bank.domain.json").write_text(json.dumps(given))
+        assert ("1 passed" in wardian_pack("test", "bank.domain.json"), bank.paid) == (True, [3])
 
     def test_code_gets_only_the_profiles_capabilities(self, run, bank, with_bank):
         code = 'import * as bank from "host:mcp-bank"; export default () => [bank.balance(), bank.pay({amount: 1})]'

@@ -2,9 +2,11 @@
 
 import asyncio
 import random
+import sys
 from itertools import count
 
 import pytest
+from mcp_servers import bank
 from packs.building import answer, item, pack, policy, spec, stage
 
 from wardian import Agent, Context, tool
@@ -72,7 +74,7 @@ def random_step(rng, n):
 class Trial:
     """`interrupt(log)` is called in place of the commit numbered `at`."""
 
-    def __init__(self, seed, patch, at=None, interrupt=None):
+    def __init__(self, seed, server, patch, at=None, interrupt=None):
         self.seed, self.paid, self.commits, self.hanging = seed, {}, count(), 0
         commit, dead = Log.commit, []
 
@@ -108,6 +110,10 @@ class Trial:
         patch.setattr(watcher, "now_ms", lambda: now_ms() + 2 * HOUR * self.hanging)
         rng = random.Random(seed)
         given = random_pack(rng)
+        if server:
+            given["mcpProfiles"] = [item("m", servers=[server])]
+            given["tools"].append(spec("bank.balance"))
+            given["workflows"][0]["states"][0]["allowedTools"] = [each["id"] for each in given["tools"]]
         model = ScriptedModel(*(random_step(rng, n) for n in range(10)))
         self.agent = Agent(model, pack=given, tools=[look, hang, pay], max_steps=10, auto_approve=True)
 
@@ -150,10 +156,10 @@ def cancel(log):
     log.append(ev.StopRequested("cancelled", "The run was cancelled."))
 
 
-def check(seed, sample):
+def check(seed, sample, server=None):
     def outcome(session, *interruption):
         with pytest.MonkeyPatch.context() as patch:
-            trial = Trial(seed, patch, *interruption)
+            trial = Trial(seed, server, patch, *interruption)
             return asyncio.run(trial.outcome(session)), next(trial.commits)
 
     expected, commits = outcome("plain")
@@ -173,3 +179,9 @@ def test_an_interruption_changes_no_outcome(seed):
 @pytest.mark.parametrize("seed", range(4, 12))
 def test_nor_does_one_at_any_commit(seed):
     check(seed, list)
+
+
+@pytest.mark.slow
+def test_nor_one_while_it_connects_to_a_server(tmp_path):
+    server = {"id": "bank", "mode": "local", "command": sys.executable, "args": ["-IS", bank.__file__, str(tmp_path)]}
+    check(0, lambda commits: commits[:6], server)

@@ -142,7 +142,9 @@ def record(
         with new_file(str(path), force) as target:
             target.write(fixture.text().encode())
         also = " It also names folders of this machine, as the run's calls did." * has_paths
-        show.out(f"Wrote {path}. It holds the run's input and all that its tools read: look before you share it.{also}")
+        show.out(
+            f"Wrote {path}. It holds the conversation and all that the tools read: look before you share it.{also}"
+        )
 
     client().do(save)
 

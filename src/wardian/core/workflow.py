@@ -183,7 +183,7 @@ def instructions(process: Process, flow: Flow) -> str:
         ways = "; ".join(
             f"{edge.target} if {edge.guard}" if edge.guard else f"else {edge.target}" for edge in stage.edges
         )
-        lines.append(f"Answer with one JSON object that has {', '.join(names)}. What comes next: {ways}.")
+        lines.append(f"Answer with one JSON object. Its {', '.join(names)} will decide what comes next: {ways}.")
     lines += [
         f"Your answer must be JSON that fits {c.schema}" for c in stage.after if c.schema and c.subject == "output"
     ]

@@ -74,10 +74,12 @@ def _capability(ctx: "Context", process: Process, stage: Stage, tool: "Tool[...,
             raise _refusal(ctx, capability.id, "the stage", f"it allows {', '.join(stage.tools) or 'no tools'}")
         return capability
     if not outer or (any(outer is process.tools.get(name) for name in OPEN_ENDED) and not outer.implied):
-        return _of_host(ctx, stage, tool)
+        provided_for = stage.policies or stage.scopes is not None
+        if provided_for or not (outer and outer.level in ("none", "read") and tool.effect in WRITES):
+            return _of_host(ctx, stage, tool)
     above = {"none": tool.effect in WRITES or bool(tool.plugin), "read": tool.effect in WRITES}
     if above.get(outer.level) and not outer.server:
-        raise _refusal(ctx, outer.id, "the pack", f"its level is {outer.level}, and it called {tool.name}")
+        raise _refusal(ctx, outer.id, "the pack", f"its level is {outer.level}, so it cannot call {tool.name}")
     return None
 
 
@@ -107,7 +109,7 @@ def _ruling(ctx: "Context", capability: Capability, scope: dict[str, Any]) -> tu
     assert stage
     if fault := broken((check for kind in kinds for check in process.before_call.get(kind, ())), scope):
         name = fault[0].name
-        return Verdict(capability.id, "deny", name[0].lower() + name[1:]), fault[1].removeprefix(f"{name} ")
+        return Verdict(capability.id, "deny", name[0].lower() + name[1:]), fault[1].replace(name, "it", 1)
     policies = stage.policies + stage.memory_policies if "memory" in kinds else stage.policies
     return rule_on(process, policies, scope), "nothing was done, and the same call would be denied again"
 

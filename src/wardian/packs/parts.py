@@ -156,9 +156,9 @@ def guidance(pack: f.Pack, task: f.Task, memory: f.MemoryProfile | None, context
     """The pack's prose. A context profile cannot leave it out: rules that are enforced should be known."""
     lines = [pack.description, task.description]
     for rule in pack.business_rules:
-        lines.append(
-            " ".join(filter(None, [rule.description or rule.name, rule.expression and f"({rule.expression})"]))
-        )
+        about = rule.description or rule.name
+        when = "Of each call, where `input` is its arguments" if rule.scope in ("tool", "memory") else "Required"
+        lines.append(" ".join(filter(None, [about, rule.expression and f"{when}: {rule.expression}"])))
     if memory and any(tool.id.startswith("memory") for tool in pack.tools):
         prose = memory.read_policy, memory.write_policy, memory.freshness_policy, memory.retention_policy
         lines += [f"Memory: {text}" for text in (*prose, memory.privacy_policy, memory.retrieval_strategy) if text]

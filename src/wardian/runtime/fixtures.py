@@ -117,7 +117,7 @@ async def play(runs: Runs, fixture: Fixture, process: Process, recording: bool =
     )
     try:
         played = await replayed(runs, kept, "recording", before, record[start:], process)
-    except IllegalEvent as error:
+    except (IllegalEvent, LookupError) as error:
         raise UsageError(f"The recording is damaged: {error}. Record it again.") from error
     assert played.state.run
     assert played.state.run.flow
@@ -183,7 +183,8 @@ async def record(runs: Runs, run: str, pack: str, choose: dict[str, str], proces
 def _lean(event: ev.Event) -> ev.Event:
     """Without what only the model reads: the pack has that."""
     if isinstance(event, ev.AgentSet) and (process := event.agent.process):
-        process = replace(process, guides=dict.fromkeys(process.guides, ""), tools={}, policies={}, servers={})
+        remote = {name: tool for name, tool in process.tools.items() if tool.server}  # They make the run connect.
+        process = replace(process, guides=dict.fromkeys(process.guides, ""), tools=remote, policies={}, servers={})
         return ev.AgentSet(replace(event.agent, instructions="", process=process))
     if isinstance(event, ev.RunStarted) and event.brief:
         return replace(event, note="", brief=replace(event.brief, recalled={}, hints={}))

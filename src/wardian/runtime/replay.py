@@ -121,6 +121,8 @@ class _Replayer(Driver):
         """`original` is folded alongside, for what the events only imply."""
         self.gate = _Watched(**vars(self.gate), changed=changed)
         self.gate.replaying = self._able = True
+        kinds = {type(stored.event) for stored in record}
+        self.cut_short = ev.StopRequested in kinds or ev.RunFinished not in kinds
         self.rejected: set[int] = set()
         self.calls = 0
         self.model_side: deque[ev.Event] = deque()
@@ -152,7 +154,8 @@ class _Replayer(Driver):
 
     async def consult(self, command: AskModel | Compact) -> None:
         last = self.log.appended[-1]
-        if self.run.flow and isinstance(last, ev.AnswerRejected) and self.run.steps not in self.rejected:
+        judged = self.model_side or not self.cut_short  # Or the run was stopped before its last answer was read.
+        if self.run.flow and judged and isinstance(last, ev.AnswerRejected) and self.run.steps not in self.rejected:
             raise Diverged(f"the answer in {self.run.flow.stage} is now sent back: {last.reason}")
         if not self.model_side:
             raise _RecordEnds("it asked the model again")
@@ -272,15 +275,14 @@ async def replayed(
     driver = _Replayer(log, runs.resources, runs.settings, app, runs.context, None)
     driver.load(record, before, changed=process is not None)
     ending = next((event for event in events if isinstance(event, ev.RunFinished)), None)
-    cut_short = ending is None or any(isinstance(event, ev.StopRequested) for event in events)
     difference = halt = None
     try:
         await driver.advance()
-        if driver.run.end != ending and not cut_short:
+        if driver.run.end != ending and not driver.cut_short:
             difference = f"the run ended as {driver.run.end}, where the record has {ending}"
     except _RecordEnds as ended:
         halt = f"{ended}, and the record has no such step"
-        difference = None if cut_short else f"{ended}, where the record has {ending}"
+        difference = None if driver.cut_short else f"{ended}, where the record has {ending}"
     except Diverged as diverged:
         difference = halt = str(diverged)
     moves = ([event for event in each if isinstance(event, _MOVES)] for each in (log.appended, events))
