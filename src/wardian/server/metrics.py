@@ -3,7 +3,15 @@
 from collections.abc import Container
 
 from msgspec.structs import astuple
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
 
 from wardian.server.activity import Activity, tool_of
 from wardian.store.store import NEEDS_A_PERSON, Store
@@ -23,6 +31,7 @@ class Metrics:
         self._tools, self._models = tools, set[str]()
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
+        disable_created_metrics()  # type: ignore[no-untyped-call]
 
         def seconds(name: str, about: str, *labels: str) -> Histogram:
             return Histogram(f"wardian_{name}_duration_seconds", about, labels, buckets=SECONDS, registry=registry)

@@ -17,11 +17,11 @@ from wardian.server.http import Body, Id, Line, Refusal, RunId, ok
 from wardian.server.routing import Who, routes
 from wardian.server.views import View, run_view
 from wardian.store.store import RunInfo
-from wardian.tools.catalog import BUILT_IN, LISTED, RARE
+from wardian.tools.catalog import BUILT_IN, LISTED, RARE, READS
 from wardian.tools.mcp import call_mcp
 
 router = routes("tools")
-_LEVELS = {"read": "read", "wait": "none", "checkable": "write"}
+_LEVELS = {"read": "read", "wait": "none", "checkable": "write", "composite": None}
 
 
 def _offered(caller: Caller) -> dict[str, Tool[..., Any]]:
@@ -38,11 +38,11 @@ def _find(caller: Caller, name: str) -> Tool[..., Any]:
 
 
 def _described(tool: Tool[..., Any]) -> View:
-    """A composite may do whatever the tools that it calls may."""
-    contract = tool.contract
+    """A composite has no level of its own: each tool that it calls passes the gate."""
+    contract, level = tool.contract, "read" if tool.name in READS else _LEVELS.get(tool.effect, "external_effect")
     return {
         "id": tool.name, "name": tool.name, "description": contract.description, "revision": digest(contract),
-        "inputSchema": contract.parameters, "sideEffectLevel": _LEVELS.get(tool.effect, "external_effect"),
+        "inputSchema": contract.parameters, "sideEffectLevel": level,
         "effect": tool.effect, "source": "local" if tool.name in BUILT_IN else "custom",
     }  # fmt: skip
 

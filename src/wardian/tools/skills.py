@@ -31,6 +31,11 @@ def _library(ctx: Context) -> library.Library:
     return library.load(ctx.gate.config["skills_dir"])
 
 
+def _shown(ctx: Context, path: Path | str) -> str:
+    """Where the operator keeps things is no business of a server's other users, or of their models."""
+    return "/".join(["~/skills", *Path(path).parts[-2:]]) if ctx.gate.config.get("guest") else str(path)
+
+
 @builtin("read")
 async def skill(ctx: Context, name: str, path: str = "") -> str:
     """Load a skill's guidance, or its file at `path`."""
@@ -49,7 +54,9 @@ async def _question(ctx: Context, name: str, text: str, module: Companion | None
     if (name in known.skills or known.file_of(name).exists()) and not overwrite:
         raise Failure(f"There is a skill {name} already. Choose another name, or pass overwrite: true.")
     file = known.file_of(name)
-    files: list[tuple[str, str | None, str]] = [(str(file), library.text_of(file) if file.exists() else "", text)]
+    files: list[tuple[str, str | None, str]] = [
+        (_shown(ctx, file), library.text_of(file) if file.exists() else "", text)
+    ]
     if module:
         files.append((*await modules.replaceable(ctx, module["name"]), module["source"]))
     lines: list[str] = []
@@ -108,7 +115,7 @@ async def generate_skill(
     if module:
         await modules.check(ctx, module["name"], module["source"], module["description"])
     path, is_new = await ctx.call(_approved_path, name=name, text=text, module=module, overwrite=overwrite)
-    saved: dict[str, Any] = {"skill": {"name": name, "filePath": path, "triggers": triggers}}
+    saved: dict[str, Any] = {"skill": {"name": name, "filePath": _shown(ctx, path), "triggers": triggers}}
     if module:
         await ctx.call(replace(modules.save, approval=False), **module, at=iso(ctx.frame.now))
         saved["module"] = {"name": module["name"], "importAs": f"ha:{module['name']}"}
