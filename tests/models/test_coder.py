@@ -8,9 +8,9 @@ from loopback import say
 from wardian.core.failures import Failure
 from wardian.core.messages import UserMessage
 from wardian.models.catalog import PROVIDERS
+from wardian.models.client import Pool
 from wardian.models.endpoint import from_environment
 from wardian.models.local.coder import Coder
-from wardian.models.remote import Pool
 
 SCRIPT = "```javascript\nfunction twice(n) {\n  console.log(n);\n  return 2 * n;\n}\n\nconsole.log(twice(21));"
 MODULE = (

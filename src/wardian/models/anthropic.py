@@ -18,7 +18,8 @@ from wardian.core.messages import (
     Usage,
     UserMessage,
 )
-from wardian.models.draft import Draft, DraftCall, DraftReasoning, well_formed
+from wardian.core.values import well_formed
+from wardian.models.draft import Draft, DraftCall, DraftReasoning
 from wardian.models.errors import refusal
 from wardian.models.model import Prompt
 from wardian.models.wire import NO_OUTPUT, NO_REPLY, NO_REQUEST, Json, call_id, content, in_order, tool_name

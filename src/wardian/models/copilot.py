@@ -19,8 +19,9 @@ from copilot import session_events as events
 
 from wardian.core.failures import Failure
 from wardian.core.messages import AssistantMessage, Message, ToolResults, Usage, UserMessage
+from wardian.core.values import well_formed
 from wardian.models.abilities import Abilities
-from wardian.models.draft import Draft, DraftCall, DraftReasoning, well_formed
+from wardian.models.draft import Draft, DraftCall, DraftReasoning
 from wardian.models.endpoint import without
 from wardian.models.errors import classify
 from wardian.models.model import OnDelta, Prompt, Reply

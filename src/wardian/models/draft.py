@@ -5,14 +5,10 @@ import json
 from dataclasses import dataclass, field
 
 from wardian.core.messages import AssistantMessage, Reasoning, ToolCall, Usage
+from wardian.core.values import well_formed
 from wardian.models.model import OnDelta, Reply
 
 _Utf16Decoder = codecs.getincrementaldecoder("utf-16-le")
-
-
-def well_formed(text: str) -> str:
-    """Join surrogate pairs and replace lone halves, which UTF-8 cannot hold."""
-    return text if text.isascii() else text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 class StreamedText:

@@ -12,10 +12,13 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 import truststore
 from yarl import URL
 
-from wardian.core.failures import UsageError
+from wardian.core.failures import Failure, UsageError
 from wardian.core.places import OWNER
+from wardian.core.values import well_formed
 from wardian.models.catalog import Provider, address, enabled
-from wardian.models.draft import well_formed
+from wardian.models.errors import classify, read_error, retry_after
+
+MAX_QUOTE = 400
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,6 +73,23 @@ class Endpoint:
             if url and (url.user or url.password):
                 secrets += [url.password or url.user or "", url.raw_password or "", _basic(url)]
         return without(secrets, text, limit)
+
+    def refusal(self, model: str, body: str, status: int | None = None, headers: Mapping[str, str] = {}) -> Failure:
+        """An error inside a stream has no status."""
+        words, implied_status = read_error(body)
+        category, remedy = classify(status or implied_status, body, headers)
+        words = self.quote(words, MAX_QUOTE).rstrip(".") or "no reason was given"
+        what = f"answered {status}" if status else "reported an error"
+        window = self.larger_window or "use a model with a larger context window"
+        remedy = remedy.format(key=self.key_variable, url=self.url_variable, window=window)
+        return Failure(f"{model} {what}: {words}. {remedy}", category, retry_after=retry_after(headers))
+
+    def broke_off(self) -> Failure:
+        return Failure(f"The reply from {self} broke off before its end. Try again.", "transient_dependency")
+
+    def foreign(self, body: str) -> Failure:
+        message = f"{self} did not send a model's reply: {self.quote(read_error(body)[0], 200)}."
+        return Failure(f"{message} Check {self.url_variable}.", "permanent_dependency")
 
 
 def without(secrets: list[str], text: str, limit: int) -> str:

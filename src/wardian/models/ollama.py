@@ -8,7 +8,8 @@ import msgspec
 from msgspec import Struct
 
 from wardian.core.messages import AssistantMessage, Message, ToolResults, Usage, UserMessage
-from wardian.models.draft import Draft, DraftCall, DraftReasoning, well_formed
+from wardian.core.values import well_formed
+from wardian.models.draft import Draft, DraftCall, DraftReasoning
 from wardian.models.model import Prompt
 from wardian.models.wire import NO_OUTPUT, NO_REPLY, NO_REQUEST, Json, bearer, call_id, content, tool_name, up_to_high
 

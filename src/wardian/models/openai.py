@@ -10,7 +10,8 @@ from msgspec import Struct
 
 from wardian.core.failures import Failure
 from wardian.core.messages import AssistantMessage, Message, Reasoning, ToolCall, ToolResults, Usage, UserMessage
-from wardian.models.draft import Draft, DraftCall, DraftReasoning, well_formed
+from wardian.core.values import well_formed
+from wardian.models.draft import Draft, DraftCall, DraftReasoning
 from wardian.models.errors import refusal
 from wardian.models.images import data_url
 from wardian.models.model import Prompt

@@ -14,9 +14,10 @@ from wardian.models.model import Model
 from wardian.models.openai import SERVED
 
 if TYPE_CHECKING:
+    from wardian.models.client import Pool
     from wardian.models.copilot import Runtime
     from wardian.models.local.engine import Engine
-    from wardian.models.remote import Pool, RemoteModel
+    from wardian.models.remote import RemoteModel
 
 PREFIXES = (*PROVIDERS, "copilot", "local")
 MAKERS = {"anthropic": "claude", "gemini": "gemini", "openai": r"gpt-(?!oss)|o\d"}
@@ -187,7 +188,7 @@ class Models:
         return self._runtime
 
     def _connections(self) -> "Pool":
-        from wardian.models.remote import Pool
+        from wardian.models.client import Pool
 
         self._pool = self._pool or Pool(self._env)
         return self._pool

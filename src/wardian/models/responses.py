@@ -7,7 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from wardian.core.messages import AssistantMessage, Message, ToolCall, ToolResults, Usage, UserMessage
-from wardian.models.draft import Draft, DraftCall, DraftReasoning, well_formed
+from wardian.core.values import well_formed
+from wardian.models.draft import Draft, DraftCall, DraftReasoning
 from wardian.models.errors import refusal
 from wardian.models.images import data_url
 from wardian.models.model import Prompt

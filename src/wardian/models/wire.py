@@ -8,7 +8,8 @@ from typing import Any, Protocol
 import msgspec
 
 from wardian.core.messages import AssistantMessage, Message, Reasoning, ToolCall, UserMessage
-from wardian.models.draft import Draft, well_formed
+from wardian.core.values import well_formed
+from wardian.models.draft import Draft
 from wardian.models.images import unseen
 from wardian.models.model import Prompt
 

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from wardian.core.values import well_formed
 from wardian.sandbox import explain, modules, protocol
 from wardian.sandbox.job import Host, HostCall, Job, Outcome, Problem
 from wardian.sandbox.microvm.intl import Localizer
@@ -93,7 +94,7 @@ class Execution:
 
     def _import(self, message: protocol.Import) -> None:
         try:
-            source = protocol.well_formed(modules.source_of(self._job, message.specifier, message.referrer))
+            source = well_formed(modules.source_of(self._job, message.specifier, message.referrer))
         except modules.ImportRefused as refusal:
             self.problem = explain.refused_import(self._job, message.specifier, message.referrer, str(refusal))
             self._worker.send(b"null")

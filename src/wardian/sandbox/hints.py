@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Iterable
 from itertools import islice
 
+from wardian.core.values import well_formed
 from wardian.sandbox import modules, reference
 from wardian.sandbox.job import Job
-from wardian.sandbox.protocol import well_formed
 
 FORM = "Write the code as: export default function (event) { return ...; }"
 STACK = "The recursion is too deep or never ends: use a loop."

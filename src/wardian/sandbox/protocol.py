@@ -8,6 +8,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Raw, Struct
 
+from wardian.core.values import well_formed
 from wardian.sandbox.job import HostCall, HostReply, Job
 
 MAX_MESSAGE = 128 << 20
@@ -138,8 +139,3 @@ def replies_message(replies: Sequence[HostReply]) -> tuple[bytes, bytes]:
             entries.append({"value": Raw(reply.data)})
     now = max((reply.now_ms for reply in replies), default=0)
     return msgspec.json.encode({"now": now, "replies": entries}), b"".join(parts)
-
-
-def well_formed(text: str) -> str:
-    """The text with U+FFFD for each lone surrogate."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

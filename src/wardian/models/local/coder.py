@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from wardian.core.failures import Failure
 from wardian.core.messages import AssistantMessage, Message, ToolCall, ToolResult, ToolResults, Usage, UserMessage
-from wardian.models.draft import well_formed
+from wardian.core.values import well_formed
+from wardian.models.client import Pool
 from wardian.models.endpoint import Endpoint
 from wardian.models.model import OnDelta, Prompt, Reply
 from wardian.models.openai import ChatCompletions
-from wardian.models.remote import Pool, RemoteModel
+from wardian.models.remote import RemoteModel
 
 ATTEMPTS = 3
 MAX_TOKENS = 400

@@ -12,13 +12,14 @@ import xllamacpp  # type: ignore[import-untyped]
 from yarl import URL
 
 from wardian.core.failures import Failure
+from wardian.models.client import Pool
 from wardian.models.endpoint import Endpoint
 from wardian.models.local import weights
 from wardian.models.local.coder import Coder
 from wardian.models.local.names import CONTEXT_TOKENS
 from wardian.models.model import Model, OnDelta, Prompt, Reply
 from wardian.models.openai import ChatCompletions
-from wardian.models.remote import Pool, RemoteModel
+from wardian.models.remote import RemoteModel
 
 
 class Server:
