@@ -155,7 +155,7 @@ async def waiting(home, model_port, seconds=35):
         async with wardian(home, model_port) as (port, _):
             await fill(port, count, "ask;")
         async with wardian(home, model_port) as (port, process):
-            await asyncio.sleep(1)
+            await asyncio.sleep(15)  # It is still counting the usage of the last ones.
             before = cpu(process)
             await asyncio.sleep(seconds)
             share = (cpu(process) - before) / seconds

@@ -44,6 +44,7 @@ from wardian.server.callers import HandOver, Server
 from wardian.server.http import PREFIX, Refusal, iso, ok, refusal_of
 from wardian.server.routing import Here, routes
 from wardian.server.terminal import router as terminal
+from wardian.server.veil import veiled
 from wardian.server.web import routes as web
 from wardian.store.store import now_ms
 
@@ -118,8 +119,8 @@ class Doorway:
         await (refusal.response() if refusal else self._app)(scope, receive, guarded)
 
 
-async def _refuse(_: Request, error: Exception) -> Response:
-    return refusal_of(error).response()
+async def _refuse(request: Request, error: Exception) -> Response:
+    return veiled(request.scope.get("caller"), refusal_of(error).response())
 
 
 def _envelope(success: bool, name: str, schema: dict[str, Any]) -> dict[str, Any]:

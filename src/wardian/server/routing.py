@@ -21,6 +21,7 @@ from starlette.requests import ClientDisconnect
 from wardian.server.accounts import Identity
 from wardian.server.callers import Caller, Server
 from wardian.server.http import EventStream, Refusal
+from wardian.server.veil import veiled
 from wardian.store.store import now_ms
 from wardian.store.upkeep import DAY_MS
 
@@ -119,7 +120,7 @@ class Route(APIRoute):
                 response = await (_once(caller, request, handle) if caller.key and remembered else handle(request))
             if isinstance(response, EventStream):
                 response.held = caller.server.limits.open(caller.user)
-            return response
+            return veiled(caller, response)
 
         return admitted
 
