@@ -4,7 +4,7 @@ from hashlib import sha256
 import trustme
 from fetch import web as stubs
 
-from wardian.testing import ScriptedModel
+from wardian.testing import ScriptedModel, call
 
 RECORDS = "/memory/records"
 SKILL = "---\nname: haiku\ndescription: Short poems.\ntriggers: poem\n---\nCount the syllables.\n"
@@ -82,3 +82,25 @@ async def test_a_skill_comes_only_from_a_public_address_and_with_its_hash(serve,
         assert await api.get("/skills/installed") == []
         assert "10.0.0.1" not in network.dialled
         assert (await api.post("/skills/install", good))["id"] == "haiku"
+
+
+async def test_a_user_who_saves_a_skill_is_not_told_where_the_operator_keeps_it(serve, home):
+    saving = call(
+        "use_tool",
+        name="generate_skill",
+        arguments={"name": "s", "description": "d", "triggers": ["t"], "guidance": "g"},
+    )
+    ada = await (await serve(model=(model := ScriptedModel(saving, "ok")), multi_user=True)).user("ada")
+    chat = await ada.chat()
+    run = f"/runtime/runs/{chat['runId']}"
+    await ada.post(f"{run}/decision", {"decision": "approve"})
+    done = await ada.until(chat["runId"], "completed")
+    assert done["files"] == ["~/skills/s/SKILL.md"]
+    shown = [chat, model.results, [each async for each in ada.events(f"{run}/stream")], await ada.get("/artifacts")]
+    shown += [await ada.get(f"{run}/events"), await ada.post(f"{run}/undo")]
+    assert await ada.get("/skills/installed") == []
+    (broken := next(home.glob("users/*/skills")) / "b/SKILL.md").parent.mkdir()
+    broken.write_text("No front matter.")
+    refusal = await ada.send("POST", "/chat", {"message": "go", "skills": ["b"]})
+    assert "cannot be loaded" in refusal.text
+    assert str(home) not in str([*shown, refusal.text])
