@@ -234,3 +234,41 @@ async def test_a_person_vouches_for_a_models_words_and_a_model_cannot_prolong_a_
     assert (await memory.add("said twice")).source.by == "user"
     brief = await memory.add("for an hour", ttl=3600)
     assert await memory.add("for an hour", source=Source("model")) == brief
+
+
+async def test_graph_search_follows_relations_two_steps_in_either_direction(memory):
+    async def add(content, *targets, **fields):
+        return (await memory.add(content, relations=[{"target": id} for id in targets], **fields)).id
+
+    bank = await add("The bank is in Bern")
+    acme = await add("Acme pays in francs", bank)
+    dana = await add("Invoices go to Dana", acme)
+    leave = await add("She is away in May", dana)
+    await add("Three steps away", leave)
+    await add("Unrelated", tags=[acme])
+    await memory.update(bank, relations=[{"target": acme, "type": "serves"}])
+
+    assert await found(memory, "acme") == ["Acme pays in francs"]
+    hits = await memory.search("acme", mode="graph")
+    assert {hit.record.id: hit.via for hit in hits} == {acme: None, bank: acme, dana: acme, leave: dana}
+    assert [hit.score / hits[0].score for hit in hits] == pytest.approx([1, 0.8, 0.8, 0.64], abs=0.001)
+    assert len(await found(memory, "acme", mode="graph", limit=2)) == 2
+    assert len(await found(memory, "acme", mode="graph", min_score=hits[0].score * 0.7)) == 3
+
+    await memory.update(dana, scope="agent:other")
+    assert await found(memory, "acme", mode="graph", scopes=["user"]) == ["Acme pays in francs", "The bank is in Bern"]
+    await memory.delete(dana)
+    await memory.erase(bank)
+    assert await found(memory, "acme", mode="graph") == ["Acme pays in francs"]
+    assert (await memory.update(acme, tags=["kept"])).relations[0].target == bank
+
+
+async def test_a_relation_needs_a_target_of_the_same_user(memory):
+    theirs = await dataclasses.replace(memory, user="other").add("Theirs")
+    mine = await memory.add("Mine")
+    for target in theirs.id, "mem_none":
+        with pytest.raises(NotFound):
+            await memory.add("New", relations=[{"target": target}])
+        with pytest.raises(NotFound):
+            await memory.update(mine.id, relations=[{"target": target}])
+    assert await memory.list() == [mine]

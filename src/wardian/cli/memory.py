@@ -42,6 +42,7 @@ def _field_flags(command: F) -> F:
         click.option("--expires", metavar="TIME", help="Erase it after this long, such as 12h or 30d; or never."),
         click.option("--confidence", type=float, metavar="0..1", help="Raises its rank. Default: 1."),
         click.option("--importance", type=float, metavar="0..1", help="Raises its rank. Default: 0.5."),
+        click.option("--relate", metavar="[TYPE:]ID", multiple=True, help="Link it to that memory, for --mode graph."),
         click.option("--tag", "tags", metavar="TAG", multiple=True, help="A label to filter by."),
         click.option("--type", metavar="TYPE", help="Such as semantic, episodic, procedural or preference."),
         click.option("--scope", metavar="SCOPE", help="user, agent:NAME or session:ID. Default: user."),
@@ -58,7 +59,9 @@ def _filter_flags(command: F) -> F:
     return command
 
 
-def _fields(content: str | None, expires: str | None, **flags: Any) -> dict[str, Any]:
+def _fields(content: str | None, expires: str | None, relate: tuple[str, ...], **flags: Any) -> dict[str, Any]:
+    links = (each.rpartition(":") for each in relate)
+    flags["relations"] = tuple({"target": target, "type": kind or "related"} for kind, _, target in links)
     flags["content"] = read_text("-") if content == "-" else content
     fields = {name: value for name, value in flags.items() if value not in (None, ())}
     if expires is None:
@@ -106,7 +109,12 @@ def add(key: str | None, **flags: Any) -> None:
 @memory.command()
 @click.argument("query")
 @click.option("--limit", default=10, metavar="N", help="Default: 10.")
-@click.option("--mode", type=click.Choice(["hybrid", "keyword", "semantic"]), default="hybrid", help="Default: hybrid.")
+@click.option(
+    "--mode",
+    type=click.Choice(["hybrid", "keyword", "semantic", "graph"]),
+    default="hybrid",
+    help="Default: hybrid. graph adds related memories.",
+)
 @click.option("--explain", is_flag=True, help="Show what makes up each score.")
 @_filter_flags
 @store_flags
@@ -115,7 +123,8 @@ def search(query: str, explain: bool, **options: Any) -> None:
 
     def line(hit: "Hit") -> tuple[str, str, str]:
         parts = " + ".join(f"{name} {part:.2f}×{hit.weights[name]:.2f}" for name, part in hit.parts.items() if part)
-        why = f"\n= {parts}\nwords: {', '.join(hit.words) or 'none'}" if explain else ""
+        found = f"via: {hit.via}" if hit.via else f"words: {', '.join(hit.words) or 'none'}"
+        why = f"\n= {parts}\n{found}" if explain else ""
         return hit.record.id, f"{hit.score:.2f}", show.one_line(hit.record.content, 300) + why
 
     def flat(hit: "Hit") -> dict[str, Any]:

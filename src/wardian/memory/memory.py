@@ -14,6 +14,7 @@ from wardian.core.failures import UsageError
 from wardian.core.values import encode, well_formed
 from wardian.gate.services import Services
 from wardian.memory import words
+from wardian.memory.graph import widened
 from wardian.memory.ranking import WEIGHTS, Hit, ranked
 from wardian.memory.records import (
     MAX_CHARACTERS,
@@ -32,7 +33,7 @@ from wardian.store.store import Store, now_ms
 
 T = TypeVar("T")
 MAX_RESULTS = 1000
-EDITABLE = ("content", "type", "scope", "tags", "importance", "confidence", "immutable", "metadata")
+EDITABLE = ("content", "type", "scope", "tags", "relations", "importance", "confidence", "immutable", "metadata")
 PERSON = Source("user")
 
 
@@ -106,6 +107,7 @@ class Memory:
                 if (earlier[0].content, earlier[0].scope) != (new.content, new.scope):
                     raise Conflict(f"That idempotency key belongs to another memory, {id}. Use a new key.")
                 return earlier[0]
+            await self._check_relations(new)
             twin = await self.provider.twin(new)
             if twin and Filter(self.user, now).admits(twin):
                 # It gains the fields that were given, and lasts as long as either would.
@@ -120,6 +122,12 @@ class Memory:
             if await self.provider.save(new):
                 return new
         raise Conflict("That memory is being changed by somebody else. Try again.")
+
+    async def _check_relations(self, new: Record, old: Record | None = None) -> None:
+        """One that it has already may stay, though its target has gone."""
+        for relation in new.relations:
+            if not (old and relation in old.relations):
+                await self.get(relation.target)
 
     async def history(self, id: str) -> list[Record]:
         """Oldest first. A memory that has been deleted, but not for good, still has one."""
@@ -149,6 +157,7 @@ class Memory:
         old = await self.get(id)
         source = source if "content" in fields else old.source  # A new tag does not make a model's words the user's.
         new = _record(msgspec.structs.asdict(old) | {"reason": reason, "key": key, "source": source}, fields, now_ms())
+        await self._check_relations(new, old)
         return await self.supersede(old, new, revision)
 
     async def delete(
@@ -208,16 +217,17 @@ class Memory:
         weights: Mapping[str, float] = WEIGHTS,
     ) -> list[Hit]:
         """Best first. Any text is a query; of a very long one, the start and the end count."""
-        if not isinstance(query, str) or mode not in ("hybrid", "keyword", "semantic"):
-            raise UsageError("A query is text, and its mode is hybrid, keyword or semantic.")
+        if not isinstance(query, str) or mode not in get_args(Mode):
+            raise UsageError("A query is text, and its mode is hybrid, keyword, semantic or graph.")
         query, within = well_formed(words.ends(query)).strip(), self._filter(scopes, types, tags)
         _count(limit, "The limit", 1, MAX_RESULTS)
-        found = await self.provider.search(within, query, mode, limit) if query else []
+        found = await self.provider.search(within, query, "hybrid" if mode == "graph" else mode, limit) if query else []
         if not (matches := [match for match in found if within.admits(match.record)]):
             return []
-        return [
-            hit for hit in ranked(matches, query, within.now, WEIGHTS | dict(weights), limit) if hit.score >= min_score
-        ]
+        hits = ranked(matches, query, within.now, WEIGHTS | dict(weights), limit)
+        if mode == "graph":
+            hits = await widened(self.provider, within, hits, limit)
+        return [hit for hit in hits if hit.score >= min_score]
 
     async def reindex(self) -> int:
         """Embed every memory that the embedding model has not seen. Returns how many are left."""

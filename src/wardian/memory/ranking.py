@@ -21,13 +21,20 @@ HALF_LIFE_MS = 30 * 86_400_000
 
 
 class Hit(Struct, frozen=True):
-    """`score` is the sum of `parts`, each times its entry in `weights`. `words` are those shared with the query."""
+    """`score` is the sum of `parts`, each times its entry in `weights`. `words` are those shared with the query.
+
+    `via` is the memory whose relation led to it, if one did.
+    """
 
     record: Record
     score: float
     parts: dict[str, float]
     weights: dict[str, float]
     words: tuple[str, ...]
+    via: str | None = None
+
+    def place(self) -> tuple[float, int, str]:
+        return -self.score, -self.record.updated, self.record.id
 
 
 def ranked(matches: Iterable[Match], query: str, now: int, weights: Mapping[str, float], limit: int) -> list[Hit]:

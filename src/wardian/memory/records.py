@@ -14,7 +14,7 @@ USER = "user"
 Type = Literal[
     "semantic", "episodic", "procedural", "preference", "reflection", "working", "artifact", "governance", "custom"
 ]
-Mode = Literal["hybrid", "keyword", "semantic"]
+Mode = Literal["hybrid", "keyword", "semantic", "graph"]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Label = Annotated[str, Meta(max_length=300, pattern=r"\A[^\x00-\x1f\ud800-\udfff]+\Z")]
 
@@ -36,6 +36,13 @@ class Source(Struct, frozen=True, omit_defaults=True):
     read: tuple[str, ...] = ()
 
 
+class Relation(Struct, frozen=True, forbid_unknown_fields=True):
+    """`target` is the id of another of the user's memories."""
+
+    target: Label
+    type: Label = "related"
+
+
 class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """One version of a memory. `key` is the idempotency key of the change that made it."""
 
@@ -47,6 +54,7 @@ class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     scope: Label = USER
     status: Literal["active", "deleted"] = "active"
     tags: Annotated[tuple[Label, ...], Meta(max_length=100)] = ()
+    relations: Annotated[tuple[Relation, ...], Meta(max_length=100)] = ()
     importance: Share = 0.5
     confidence: Share = 1.0
     immutable: bool = False
@@ -71,13 +79,17 @@ decoded = json.Decoder(Record).decode
 
 
 class Filter(Struct, frozen=True):
-    """The live memories of one user that have any of the `scopes`, any of the `types` and all of the `tags`."""
+    """The live memories of one user that have any of the `scopes`, any of the `types` and all of the `tags`.
+
+    With `targets`, only those that have a relation to one of them.
+    """
 
     user: str
     now: int
     scopes: Annotated[tuple[Label, ...], Meta(max_length=100)] = ()
     types: Annotated[tuple[Type, ...], Meta(max_length=100)] = ()
     tags: Annotated[tuple[Label, ...], Meta(max_length=100)] = ()
+    targets: tuple[str, ...] = ()
 
     def admits(self, record: Record) -> bool:
         return (
@@ -87,6 +99,7 @@ class Filter(Struct, frozen=True):
             and (not self.scopes or record.scope in self.scopes)
             and (not self.types or record.type in self.types)
             and set(self.tags) <= set(record.tags)
+            and (not self.targets or any(relation.target in self.targets for relation in record.relations))
         )
 
 
@@ -115,7 +128,7 @@ class Provider(Protocol):
         """The most recently changed first."""
 
     async def search(self, within: Filter, query: str, mode: Mode, limit: int) -> list[Match]:
-        """At least the best `limit`, in any order."""
+        """At least the best `limit`, in any order. The mode is never `graph`."""
 
     async def erase(self, user: str, id: str) -> None:
         """Remove every version for good."""

@@ -23,6 +23,11 @@ def tokens(user: str, terms: Iterable[str]) -> list[str]:
     return [blake2b(f"{user}\0{term}".encode(), digest_size=7).hexdigest() for term in terms]
 
 
+def links(user: str, targets: Iterable[str]) -> list[str]:
+    """Relations are indexed beside the tags, none of which holds a control character."""
+    return tokens(user, (f"\0{target}" for target in targets))
+
+
 def where(within: Filter, *, by_user: bool) -> tuple[str, list[object]]:
     """The || keeps the planner off the user's index when there is a narrower way in."""
     sql = "user_id = ?" if by_user else "user_id || '' = ?"
@@ -30,7 +35,9 @@ def where(within: Filter, *, by_user: bool) -> tuple[str, list[object]]:
     for column, values in ("scope", within.scopes), ("kind", within.types):
         sql += f" AND {column} IN ({', '.join('?' * len(values))})" if values else ""
     tags = [f"%{tag}%" for tag in tokens(within.user, within.tags)]
-    return sql, [within.user, within.now, *tags, *within.scopes, *within.types]
+    if targets := [f"%{link}%" for link in links(within.user, within.targets)]:
+        sql += f" AND tags != '' AND ({' OR '.join(['tags LIKE ?'] * len(targets))})"
+    return sql, [within.user, within.now, *tags, *within.scopes, *within.types, *targets]
 
 
 class Keywords:

@@ -42,7 +42,7 @@ class Stored:
 
     async def save(self, record: Record) -> bool:
         db, user = self.db, record.user
-        tags = " ".join(search.tokens(user, record.tags))
+        tags = " ".join(search.tokens(user, record.tags) + search.links(user, (r.target for r in record.relations)))
         values = record.scope, record.type, tags, _digest(record), record.updated, record.expires, encode(record)
         async with db.transaction(sync=True):
             space = await self._begin(user)
