@@ -7,6 +7,7 @@ import pytest
 import xlsxwriter
 
 from wardian.core.failures import Failure
+from wardian.documents.reading.read import read as read_document
 from wardian.documents.tables.read import read
 
 FORMATS = {date: "dd/mm/yy", datetime: "yyyy-mm-dd hh:mm", time: "h:mm", timedelta: "[h]:mm"}
@@ -119,3 +120,69 @@ def test_a_damaged_workbook_says_so():
 def test_a_workbook_reads_the_same_after_libreoffice_saves_it(form, convert, base):
     (base / "t.xlsx").write_bytes(workbook({"S": [["day", "amount"], [date(2024, 1, 31), 1.5]]}))
     assert table(convert(base / "t.xlsx", form).read_bytes()) == [{"day": "2024-01-31", "amount": 1.5}]
+
+
+def priced(*codes):
+    out = io.BytesIO()
+    with xlsxwriter.Workbook(out, {"in_memory": True}) as book:
+        sheet = book.add_worksheet("S")
+        sheet.write_row(0, 0, ["city", "amount"])
+        for row, code in enumerate(codes, 1):
+            sheet.write(row, 0, f"City {row}")
+            sheet.write(row, 1, row + 0.5 if code else "€9.25", book.add_format({"num_format": code or "General"}))
+    return out.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("other", "shown"),
+    [("[$£-809]#,##0.00", "£2.5"), ('#,##0.00\\ "€"', "€2.5"), ("[$CHF]\\ 0.00;[Red]-0.00", "CHF2.5"), (None, "€9.25")],
+)
+def test_currencies_that_only_formats_show_are_not_added_together(other, shown):
+    data = priced('"$"#,##0.00', other)
+    with pytest.raises(Failure, match="mixes units"):
+        table(data)
+    assert [row["amount"] for row in table(data, text=["amount"])] == ["$1.5", shown]
+    assert f"| City 2 | {shown} |" in json.loads(read_document(data, "a.xlsx"))["text"]
+
+
+def test_one_currency_stays_a_number():
+    data = priced('"$"#,##0.00', "[$$-409]0.0", "[$-809]0.00_€")
+    assert [row["amount"] for row in table(data)] == [1.5, 2.5, 3.5]
+
+
+LEDGER = [
+    ["region", "item", "units"],
+    ["North", "Fern", 1],
+    ["North", "Moss", 2],
+    None,
+    ["South", "Fern", 4],
+    ["South", "Ivy", 5],
+]
+
+
+@pytest.mark.parametrize(
+    "subtotal", [["North total", "", 3], ["North", "Subtotal", 3], ["Total", "", 3], ["Total North", "", 3]]
+)
+@pytest.mark.parametrize("last", [[], [[], ["Grand total", "", 12]], [["Total", "", 12]]])
+def test_subtotals_are_asked_about_once_and_never_counted_unasked(subtotal, last):
+    rows = [row or subtotal for row in LEDGER] + last
+    for data in workbook({"S": rows}), "\n".join(",".join(map(str, row)) for row in rows).encode():
+        with pytest.raises(Failure, match=r"may be totals of others: 4 .*\{totals: false\}"):
+            table(data)
+        assert [row["units"] for row in table(data, totals=False)] == [1, 2, 4, 5]
+        assert len(table(data, totals=True)) == 5 + bool(last)
+
+
+def test_a_name_that_begins_with_total_is_data_unless_it_adds_up():
+    shops = [["shop", "spend"], ["Aldi", 1], ["Lidl", 2], ["Total Wine", 7], ["Spar", 4]]
+    assert len(table(workbook({"S": shops}), totals=False)) == 4
+    shops[3] = ["Total grocers", 3]
+    assert len(table(workbook({"S": shops}), totals=False)) == 3
+
+
+def test_totals_that_were_never_calculated_do_not_block_the_rest():
+    rows = [row or ["North total", "", "=C2+C3"] for row in LEDGER] + [[], ["Grand total", "", "=C4+C5+C6"]]
+    data = repacked(workbook({"S": rows}), lambda xml: xml.replace(b"</f><v>0</v>", b"</f><v/>"))
+    assert [row["units"] for row in table(data, totals=False)] == [1, 2, 4, 5]
+    with pytest.raises(Failure, match=r"C4 of .* no stored value"):
+        table(data, totals=True)

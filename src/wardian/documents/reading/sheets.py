@@ -14,6 +14,7 @@ def read(data: bytes, warnings: list[str]) -> dict[str, Any]:
     blocks, cells = [], 0
     for name in book.names:
         found = book.rows(name, fill_merged=False)
+        book.show_currencies(name, found, only_mixed=False)
         check_size(cells := cells + sum(map(len, found)))
         rows = [row for row in ([_shown(cell) for cell in row] for row in found) if any(row)]
         # Titles above the table are paragraphs, so that its real header heads it.

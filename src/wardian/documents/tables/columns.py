@@ -34,11 +34,12 @@ _LOOSE_ACCENT = re.compile("[\u0300-\u036f\u1160-\u11ff\u3099\u309a]")
 
 @dataclass
 class Table:
-    """`numbers` gives each row's number in the file."""
+    """`numbers` gives each row's number in the file. `totals` are the indexes there of rows left out as such."""
 
     names: list[str]
     columns: list[Sequence[Cell]]
     numbers: Sequence[int]
+    totals: Sequence[int] = ()
 
 
 def text_of(cell: Cell) -> str:

@@ -5,9 +5,10 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, compress, islice
+from itertools import chain, compress, islice, zip_longest
 
 from wardian.core.failures import Failure
+from wardian.documents.tables import totals
 from wardian.documents.tables.columns import Table, kind_of, text_of
 from wardian.documents.tables.options import Cell, Options, check_size, quote
 
@@ -56,7 +57,7 @@ def find(rows: list[list[Cell]], options: Options, delimiter: str = "") -> Table
         return Table([], [], [])
     header = _header(rows, head, options)
     start = header[-1].index + 1 if header else 0
-    end = _end(rows, start, max((len(row.cells) for row in header or head), default=0), options.footer)
+    end = _end(rows, start, max((len(row.cells) for row in header or head), default=0), options)
     body = rows[start:end]
     width = max(map(len, body), default=0)
     check_size(width * len(body))
@@ -69,7 +70,10 @@ def find(rows: list[list[Cell]], options: Options, delimiter: str = "") -> Table
         return Table([], [], [])
 
     labels = _labels(header)
-    if skipped := _not_data(rows, start, columns, header):
+    sums = [] if options.totals else totals.find(rows, columns, start)
+    if options.totals is None and options.footer is not None and sums == [end - 1]:
+        sums = []  # The footer has settled it.
+    if skipped := _not_data(rows, start, columns, header).union(sums):
         kept = [index not in skipped for index in range(start, end)]
         numbers, columns = list(compress(numbers, kept)), [list(compress(column, kept)) for column in columns]
     columns += [[""] * len(numbers)] * (max(labels, default=0) + 1 - len(columns))
@@ -82,7 +86,7 @@ def find(rows: list[list[Cell]], options: Options, delimiter: str = "") -> Table
             "rows; if the header or the delimiter is another, pass {header} or {delimiter}."
         )
     names = _unique([labels.get(index) or f"column{place}" for place, index in enumerate(used, 1)])
-    return Table(names, [columns[index] for index in used], numbers)
+    return Table(names, [columns[index] for index in used], numbers, sums)
 
 
 def _not_data(rows: list[list[Cell]], start: int, columns: list[Sequence[Cell]], header: list[Row]) -> set[int]:
@@ -207,13 +211,16 @@ def _unique(names: list[str]) -> list[str]:
     return result
 
 
-def _end(rows: list[list[Cell]], start: int, width: int, footer: int | None) -> int:
+def _end(rows: list[list[Cell]], start: int, width: int, options: Options) -> int:
     """Where the data stops, and footnotes begin."""
+    footer = options.footer
     tail = _filled(rows, range(len(rows) - 1, start - 1, -1), footer or HEAD_ROWS // 4)
     if footer is not None or not tail:
         return tail[-1].index if footer and tail else len(rows)
 
-    loose = next((count for count, row in enumerate(tail) if not _could_be_note(row, width)), 0)
+    labels = zip_longest(*(row[: totals.LABEL_COLUMNS] for row in rows[tail[-1].index :]), fillvalue="")
+    sums = totals.find(rows, list(labels), tail[-1].index)
+    loose = next((count for count, row in enumerate(tail) if row.index in sums or not _could_be_note(row, width)), 0)
     words = max(len(row.first.split()) for row in tail[loose:])
     notes, doubt = 0, None
     for count in range(loose, 0, -1):
@@ -226,9 +233,17 @@ def _end(rows: list[list[Cell]], start: int, width: int, footer: int | None) -> 
         if apart or prose:
             doubt = doubt or (row, count, "a footnote")
     last, *above = tail[notes:]
-    if not doubt and above and _is_total(last, above):
-        doubt = (last, notes + 1, "a total of the rows above")
-    if not doubt and len(above) > 5 and last.length < min(width, *(row.length for row in above)):
+    if not doubt and above and not options.totals and _is_total(last, above):
+        if options.totals is False:
+            return last.index
+        if set(sums) <= {last.index}:  # Or else all are asked about together.
+            doubt = (last, notes + 1, "a total of the rows above")
+    if (
+        not doubt
+        and last.index not in sums
+        and len(above) > 5
+        and last.length < min(width, *(row.length for row in above))
+    ):
         doubt = (last, notes + 1, "a footnote or cut short")
     if doubt:
         row, count, guess = doubt

@@ -11,7 +11,8 @@ MAX_EXACT = 2**53
 SHAPES = bytes.maketrans(b"012345678", b"9" * 9)
 _SPELLINGS = str.maketrans("−–\xa0\u202f\u2009’０１２３４５６７８９．，％￥", "--   '0123456789.,%¥")
 _CODES = "USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|NZD|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HUF|ZAR|KRW|RUB|TRY|SGD|HKD"
-_MONEY = rf"(?:US|CA?|AU?|NZ|HK|S|R|MX)?\$|[€£¥₹₩₽₺₪฿₫₴₦₱]|{_CODES}|zł|Kč|kr\.?|Ft|円|元|%"
+MONEY = rf"(?:US|CA?|AU?|NZ|HK|S|R|MX)?\$|[€£¥₹₩₽₺₪฿₫₴₦₱]|{_CODES}|zł|Kč|kr\.?|Ft|円|元"
+_MONEY = f"{MONEY}|%"
 _NUMBER = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+] ?)?(?:(?P<before>{_MONEY}) ?)?(?P<inner>[-+(])?"
     r"(?P<digits>[9.,][9.,' ]{0,40}(?<=9)|9{1,40}\.?)(?P<power>[eE][-+]?9{1,3})?"

@@ -18,6 +18,7 @@ class Options(Struct, frozen=True, rename="camel", omit_defaults=True, forbid_un
     sheet: str | int | None = None
     header: bool | RowNumber | Annotated[list[RowNumber], Meta(min_length=1)] | None = None
     footer: Annotated[int, Meta(ge=0)] | None = None
+    totals: bool | None = None
     delimiter: Annotated[str, Meta(pattern=r'\A[^"\r\n]\Z')] | None = None
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None

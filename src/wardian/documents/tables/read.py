@@ -11,8 +11,8 @@ from wardian.core.failures import Failure
 from wardian.core.values import encode
 from wardian.documents.formats import WORKBOOKS, identify, refusal
 from wardian.documents.tables import delimited, layout, records
-from wardian.documents.tables.columns import convert
-from wardian.documents.tables.options import MAX_JSON_BYTES, Options
+from wardian.documents.tables.columns import convert, text_of
+from wardian.documents.tables.options import MAX_JSON_BYTES, Cell, Options, quote
 from wardian.documents.text import decode
 
 _JSON = re.compile(r'\s*(?:(?://|#).*\n\s*)*(?:\[\s*(?:[\[{"]|-?[\d.]+\s*,|\]\s*\Z)|\{\s*["}])')
@@ -33,8 +33,7 @@ def _columns(data: bytes, options: Options) -> tuple[list[str], list[Sequence[An
     if kind in WORKBOOKS:
         from wardian.documents.tables.workbook import Workbook
 
-        table = layout.find(Workbook(data, kind).table(options.sheet), options)
-        return table.names, convert(table, options)
+        return _table(Workbook(data, kind).table(options.sheet, options.totals), options)
     if kind not in ("text", "empty"):
         raise refusal(kind)
 
@@ -44,8 +43,25 @@ def _columns(data: bytes, options: Options) -> tuple[list[str], list[Sequence[An
     if _JSON.match(text):
         return records.read(text, options)
     rows, delimiter = delimited.split(text, options)
-    table = layout.find(rows, options, delimiter)
-    return table.names, convert(table, options, delimiter)
+    return _table(rows, options, delimiter)
+
+
+def _table(rows: list[list[Cell]], options: Options, delimiter: str = "") -> tuple[list[str], list[Sequence[Any]]]:
+    """A doubt about totals is told with any about the rest, so that one more call settles all."""
+    table, doubt = layout.find(rows, options, delimiter), ""
+    if table.totals and options.totals is None:
+        shown = [f"{at + 1} ({quote(' '.join(filter(None, map(text_of, rows[at][:3]))))})" for at in table.totals[:8]]
+        doubt = (
+            f"These rows may be totals of others: {', '.join(shown + ['…'] * (len(table.totals) > 8))}. "
+            "Pass {totals: false} to leave them out, or {totals: true} to keep them."
+        )
+    try:
+        columns = convert(table, options, delimiter)
+    except Failure as failure:
+        raise Failure(f"{doubt}\n{failure}".strip()) from None
+    if doubt:
+        raise Failure(doubt)
+    return table.names, columns
 
 
 def _encode(names: list[str], columns: list[Sequence[Any]]) -> bytes:

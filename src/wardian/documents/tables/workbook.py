@@ -1,10 +1,9 @@
 """Workbooks, read as rows of cells."""
 
 import io
-import posixpath
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from datetime import date, datetime, time, timedelta
 from typing import Any
@@ -14,11 +13,13 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError, Password
 
 from wardian.core.failures import Failure
 from wardian.documents.formats import damaged, refusal
+from wardian.documents.tables import parts, totals
+from wardian.documents.tables.columns import kind_of
+from wardian.documents.tables.numbers import MONEY
 from wardian.documents.tables.options import MAX_CELLS, Cell, check_size
 
 Rows = list[list[Cell]]
 _PLAIN = {str, float}
-_NO_VALUE = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 
 
 @contextmanager
@@ -35,14 +36,15 @@ def _explained() -> Iterator[None]:
 
 class Workbook:
     def __init__(self, data: bytes, kind: str) -> None:
-        self._data, self._kind = data, kind
+        self._kind, self._unpacked = kind, ("", b"")
         with _explained():
             self._book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+            self._archive = zipfile.ZipFile(io.BytesIO(data)) if kind == "xlsx" else None
         sheets = [sheet for sheet in self._book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         self.names = [sheet.name for sheet in sheets]
         self.hidden = {sheet.name for sheet in sheets if sheet.visible != SheetVisibleEnum.Visible}
 
-    def table(self, sheet: str | int | None) -> Rows:
+    def table(self, sheet: str | int | None, keep_totals: bool | None) -> Rows:
         """The sheet that was named, or else the only visible one that holds a table."""
         listed = ", ".join(f'"{name}"' + " (hidden)" * (name in self.hidden) for name in self.names)
         if sheet is None:
@@ -53,11 +55,14 @@ class Workbook:
                 raise Failure(f'It has no sheet named "{sheet}". Its sheets are {listed}.')
             name = str(sheet) if sheet in loosely else loosely[0]
             rows = self.rows(name)
-        if cell := self.uncalculated(name):
+        if (cell := self.uncalculated(name)) and not keep_totals:
+            cell = self.uncalculated(name, set(totals.find(rows, list(zip(*rows, strict=True)))))
+        if cell:
             raise Failure(
                 f'The formula in {cell} of "{name}" has no stored value: the workbook was never calculated. '
-                "Ask for it to be opened and saved in a spreadsheet program."
+                "Ask for it to be opened and saved in a spreadsheet program. readDocument gives the other cells."
             )
+        self.show_currencies(name, rows, only_mixed=True)
         return rows
 
     def _only_table(self, listed: str) -> tuple[str, Rows]:
@@ -91,29 +96,29 @@ class Workbook:
                     row[left] = rows[top][left]
         return rows
 
-    def uncalculated(self, name: str) -> str | None:
-        """The first formula that was saved without a value, as scripts save them. It would pass for an empty cell."""
-        if self._kind != "xlsx":
-            return None
-        with _explained(), zipfile.ZipFile(io.BytesIO(self._data)) as archive:
-            try:
-                xml = archive.read(_part(archive, name))
-            except (KeyError, StopIteration):
-                return None
-        for found in _NO_VALUE.finditer(xml):
-            tag = xml[xml.rfind(b"<c", 0, found.start()) : found.start()].partition(b">")[0]
-            if b't="str"' not in tag:  # That is a formula whose value is the empty string.
-                return reference[1].decode() if (reference := re.search(rb' r="(\w+)"', tag)) else "a cell"
-        return None
+    def uncalculated(self, name: str, ignored: Container[int] = ()) -> str | None:
+        """The first formula without a value, outside those rows. It would pass for an empty cell."""
+        return next((cell for cell, row in parts.uncalculated(self._xml(name)) if row not in ignored), None)
 
+    def show_currencies(self, name: str, rows: Rows, *, only_mixed: bool) -> None:
+        """A number becomes text with the sign of its format. Or else euros would be added to pounds unseen."""
+        if not self._archive:
+            return
+        with _explained():
+            styles = parts.currency_styles(self._archive)
+        for column, signs in parts.currencies(self._xml(name), styles).items() if styles else ():
+            cells = [row[column] for row in rows if column < len(row)]
+            amounts = {at: sign for at, sign in signs.items() if at < len(cells) and type(cells[at]) is float}
+            typed = (cell for cell in cells if isinstance(cell, str) and kind_of(cell.strip()) == "number")
+            if not only_mixed or len({*amounts.values(), *re.findall(MONEY, " ".join(typed))}) > 1:
+                for at, sign in amounts.items():
+                    rows[at][column] = f"{sign}{cells[at]:.15g}"
 
-def _part(archive: zipfile.ZipFile, name: str) -> str:
-    sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind("{*}sheets/{*}sheet")
-    sheet = next(sheet for sheet in sheets if sheet.get("name") == name)
-    link = next(value for key, value in sheet.attrib.items() if key.endswith("}id"))
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
-    return posixpath.normpath(posixpath.join("/xl", target))[1:]
+    def _xml(self, name: str) -> bytes:
+        if self._archive and name != self._unpacked[0]:
+            with _explained():
+                self._unpacked = name, parts.sheet_xml(self._archive, name)
+        return self._unpacked[1]
 
 
 def _plain(cell: int | date | time | timedelta | CellError) -> Cell:
