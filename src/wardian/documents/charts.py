@@ -16,11 +16,30 @@ class Series(Struct, frozen=True):
     color: Colour | None = None
 
 
+class NumberFormat(Struct, frozen=True):
+    before: str = ""
+    grouped: bool = False
+    places: int = 0
+    after: str = ""
+
+    @property
+    def scale(self) -> int:
+        return 100 if self.after.strip() == "%" else 1
+
+    @property
+    def code(self) -> str:
+        """As Excel writes it."""
+        digits = f"{'#,##' * self.grouped}0.{'0' * self.places}".rstrip(".")
+        after = self.after if self.scale > 1 else f'"{self.after}"'
+        return f'"{self.before}"{digits}{after}'.replace('""', "")
+
+
 class Chart(Struct, frozen=True, rename="camel"):
     """Each series says how it is drawn: a combo has bars and then lines, and a pie has one series.
 
     `colors` are those of a pie's slices, and a `hole_size` (percent) makes it a doughnut. Slices below
-    `label_threshold` percent get no label; None leaves that to the renderer.
+    `label_threshold` percent get no label; None leaves that to the renderer. Lines on an axis of their own do not take
+    the `number_format`.
     """
 
     categories: list[str]
@@ -40,6 +59,7 @@ class Chart(Struct, frozen=True, rename="camel"):
     label_threshold: float | None = None
     hole_size: float = 0
     colors: list[Colour] = []
+    number_format: NumberFormat | None = None
 
     @property
     def is_pie(self) -> bool:

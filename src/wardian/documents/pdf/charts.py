@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from wardian.core.failures import Failure
 from wardian.documents.blocks import is_right_to_left
-from wardian.documents.charts import Series
+from wardian.documents.charts import NumberFormat, Series
 from wardian.documents.pdf.description import SizedChart
 from wardian.documents.pdf.frame import Frame, Node, clean
 
@@ -58,6 +58,16 @@ def _figure(value: float, largest: float, digits: int = 10) -> str:
     unit, suffix = next((pair for pair in ((1e12, "T"), (1e9, "B"), (1e6, "M")) if 1e18 > largest >= pair[0]), (1, ""))
     digits = max(digits, len(f"{abs(value / unit):.0f}")) if largest < 1e18 else 4
     return f"{value / unit:,.{digits}g}{suffix}".replace("-", "−") if value else "0"
+
+
+def _dressed(value: float, largest: float, form: NumberFormat | None, digits: int = 10) -> str:
+    """Millions stay short, and the marks of a scale keep every digit."""
+    if not form:
+        return _figure(value, largest, digits)
+    amount = abs(value) * form.scale
+    exact = largest < 1e6 and (digits < 10 or abs(round(amount, form.places) - amount) < 1e-9)
+    figure = f"{amount:{',' * form.grouped}.{form.places}f}" if exact else _figure(amount, largest, digits)
+    return f"{'−' * (value < 0)}{clean(form.before)}{figure}{clean(form.after)}"
 
 
 class _Canvas:
@@ -173,8 +183,9 @@ class _Canvas:
         if part.has_legend:
             self.legend([each.name + " (right axis)" * (second and each.kind != "bar") for each in part.series])
         largest = max(-ticks[0], ticks[-1])
-        marks, other_marks = [_figure(t, largest) for t in ticks], [_figure(t, others[-1]) for t in others] * second
-        figures = [[_figure(value or 0, abs(value or 0), 3) for value in each.values] for each in bars]
+        marks = [_dressed(tick, largest, part.number_format) for tick in ticks]
+        other_marks = [_figure(tick, others[-1]) for tick in others] * second
+        figures = [[_dressed(v or 0, abs(v or 0), part.number_format, 3) for v in each.values] for each in bars]
         widest = max((frame.measure(figure) for each in figures for figure in each), default=0)
         point, slot = self._sideways(marks, widest) if part.horizontal else self._upright(marks, other_marks)
 

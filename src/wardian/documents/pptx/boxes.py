@@ -13,6 +13,8 @@ from wardian.documents.pptx.template import Slot, Style
 _SCALES = [step / 20 for step in range(20, 7, -1)]
 _LEAST_TO_FLOW = 0.75
 _TOO_LONG_TO_SHRINK = 30_000
+_WIDER_FONT = 1.25
+"""A figure must not break even where its font is missing, and one as wide as Verdana stands in."""
 _TOKENS = {"Comment": "muted", "Keyword": "accent1", "String": "accent2", "Number": "accent3", "Function": "accent3"}
 
 
@@ -137,7 +139,7 @@ def fit(group: Sequence[Box], later: Frame | None, canvas: Canvas) -> list[list[
     """Each box's pieces, one for each slide that it takes. `later` is the height and place on further slides."""
     fittings = [_Fitting(box, canvas) for box in group]
     wholes = [(each, at) for each in fittings for at, p in enumerate(each.box.paragraphs) if p.whole]
-    ratios = (each.width / (each.ruler.width(each.box.paragraphs[at]) + 0.01) for each, at in wholes)
+    ratios = (each.width / (each.ruler.width(each.box.paragraphs[at]) * _WIDER_FONT + 0.01) for each, at in wholes)
     narrowing = max(min([1, *ratios]), 0.35)
     for each, at in wholes:
         each.box.paragraphs[at] = scaled(each.box.paragraphs[at], narrowing)

@@ -4,6 +4,7 @@ import io
 from copy import deepcopy
 from datetime import datetime
 from typing import Any
+from xml.sax.saxutils import quoteattr
 
 from pptx.chart.data import CategoryChartData
 from pptx.dml.color import RGBColor
@@ -111,6 +112,12 @@ def _values(series: list[Series]) -> list[float]:
     return [value for each in series for value in each.values if value is not None] or [0]
 
 
+def _two_axes(chart: Chart) -> bool:
+    parts = ([each for each in chart.series if each.kind == kind] for kind in ("bar", "line"))
+    low, high = sorted(max(map(abs, _values(part))) for part in parts)
+    return bool(low) and high / low > _APART
+
+
 def _axes(drawn: Any, chart: Chart, colour: str, canvas: Canvas) -> None:
     categories, values = drawn.category_axis, drawn.value_axis
     all_bars = all(each.kind == "bar" for each in chart.series)
@@ -120,7 +127,8 @@ def _axes(drawn: Any, chart: Chart, colour: str, canvas: Canvas) -> None:
     _paint(categories.format.line.color, canvas.theme.muted, canvas)
     values.format.line.fill.background()
     _paint(values.tick_labels.font.color, colour, canvas)
-    values.tick_labels.number_format = "#,##0" if max(map(abs, _values(chart.series))) >= 1000 else "General"
+    plain = "#,##0" if max(map(abs, _values(chart.series))) >= 1000 else "General"
+    values.tick_labels.number_format = chart.number_format.code if chart.number_format else plain
     values.visible = values.has_major_gridlines = not (chart.show_values and all_bars and not chart.stacked)
     if values.has_major_gridlines:
         _paint(values.major_gridlines.format.line.color, canvas.theme.rule, canvas)
@@ -141,8 +149,7 @@ def _add_lines(space: Any, chart: Chart, data: Any, fills: list[str], canvas: Ca
         element.getparent().remove(element)
     bars.addnext(lines)
     ids = [each.get("val") for each in bars.xpath("c:axId")]
-    low, high = sorted(max(map(abs, _values(part))) for part in (chart.series[:count], chart.series[count:]))
-    if low and high / low > _APART:
+    if _two_axes(chart):
         ids, originals = ["1", "2"], space.xpath(".//c:catAx | .//c:valAx")
         categories, values = map(deepcopy, originals)
         for axis, own, other in ((categories, *ids), (values, *ids[::-1])):
@@ -187,6 +194,8 @@ def _series(drawn: Any, chart: Chart, fills: list[str], ink: str, size: int, can
             rounded = min(2, max(0, 3 - len(f"{max(map(abs, values)):.0f}")))
             places = next((n for n in range(3) if all(abs(round(each, n) - each) < 1e-9 for each in values)), rounded)
             pattern = f"#,##0.{'0' * places}".rstrip(".") if max(map(abs, values)) >= 0.1 else "General"
+            if chart.number_format and not (own.kind == "line" and _two_axes(chart)):
+                pattern = chart.number_format.code
             side = "b" if len(lines) > 1 and own is min(lines, key=lambda each: sum(_values([each]))) else "t"
             position = {"line": side, "area": "", "bar": "ctr" if chart.stacked else "outEnd"}[own.kind]
             text = canvas.ink(colour, LARGE_CONTRAST) if position == "ctr" else ink
@@ -226,7 +235,7 @@ def _labels(
     ground = canvas.solid(canvas.theme.bg if backed else None)
     switches = ("LegendKey", "Val", "CatName", "SerName", "Percent", "BubbleSize")
     return (
-        f'<c:numFmt formatCode="{pattern}" sourceLinked="0"/><c:spPr>{ground}</c:spPr><c:txPr>'
+        f'<c:numFmt formatCode={quoteattr(pattern)} sourceLinked="0"/><c:spPr>{ground}</c:spPr><c:txPr>'
         f'<a:bodyPr wrap="none"/><a:p><a:pPr><a:defRPr sz="{size}00" b="1">{canvas.solid(colour)}</a:defRPr>'
         "</a:pPr></a:p></c:txPr>"
         + (position and f'<c:dLblPos val="{position}"/>')

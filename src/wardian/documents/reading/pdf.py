@@ -24,7 +24,10 @@ STAMP_CHARS = 80
 HEADING_RATIO = 1.12
 CELL_GAP = 0.8
 """In font sizes. The widest spaces of justified text come near it, but do not line up."""
+TIGHT_GAP = 0.45
+"""Enough to part two figures that have no space character between them."""
 _BULLET = re.compile(r"[•◦▪▫■●○‣⁃·\uf0b7\uf0a7\uf0d8]\s*|[–-]\s+")
+_FIGURES = re.compile(r"\d[%)]? [-−($€£]*\d\S*$")
 _NUMBERED = re.compile(r"\d{1,3}\.\s")
 
 
@@ -127,7 +130,10 @@ def _lines(page: Any) -> Iterator[Line]:
             line = Line([span], y, size)
             continue
         before = line.spans[-1]
-        if upright and span.left - before.right > size * CELL_GAP and not _BULLET.fullmatch(before.text + " "):
+        gap = (span.left - before.right) / (size or 1)
+        tight = gap > TIGHT_GAP and _FIGURES.search(f"{before.text[-3:]} {span.text}")
+        apart = gap > CELL_GAP or (tight and raw.FPDFText_IsGenerated(handle, first - 1))
+        if upright and apart and not _BULLET.fullmatch(before.text + " "):
             line.spans.append(span)
         else:
             before.text += f" {span.text}"

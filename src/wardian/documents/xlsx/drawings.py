@@ -55,6 +55,10 @@ class Drawings:
         drawn.set_size({"width": width, "height": height})
         worksheet.insert_chart(row, col, drawn, {"description": chart.title or None})
 
+    def extent(self) -> float:
+        """How far right the cells and drawings reach, in pixels."""
+        return sum(map(self._width, range(max([0, *self._sheet.values, *(area[3] for area in self._taken)]) + 1)))
+
     def _data(self, role: str, cells: Range | None, listed: list[Any]) -> Options:
         if cells is None:
             return {role: self._stash(listed), f"{role}_data": listed}

@@ -11,6 +11,8 @@ from wardian.documents.xlsx.book import Book, Options, Sheet, at, cells_in
 from wardian.documents.xlsx.styles import colours, properties
 from wardian.documents.xlsx.syntax import parse
 
+PAPER = 600
+"""About the pixels that fit across an upright page."""
 _OPERATORS = {
     "between": "between",
     "notBetween": "not between",
@@ -182,6 +184,14 @@ def apply_settings(worksheet: Any, given: Options) -> None:
     for name, setter in setters.items():
         if name in given:
             setter(given[name])
+
+
+def fit_paper(worksheet: Any, given: Options, pixels: float) -> None:
+    """By default a sheet is printed one page wide, so that no chart is cut in two, if that stays legible."""
+    if PAPER < pixels < PAPER * 3 and given.keys().isdisjoint(("fitToWidth", "fitToHeight", "scale", "printArea")):
+        worksheet.fit_to_pages(1, 0)
+        if pixels > PAPER * 1.3 and "orientation" not in given:
+            worksheet.set_landscape()
 
 
 def _codes(text: str) -> str:

@@ -151,7 +151,24 @@ class _Writer:
                         features.hyperlink(book, worksheet, given)
                     case "protect":
                         features.protect(worksheet, given)
+        features.fit_paper(worksheet, sheet.settings, drawings.extent())
         self._write_cells(sheet, worksheet)
+        self._align_headings(sheet, worksheet)
+
+    def _align_headings(self, sheet: Sheet, worksheet: Any) -> None:
+        """Bold text that heads a column of figures stands on the right, as they do."""
+        buttons = sheet.settings.get("autoFilter")
+        for col, values in sheet.values.items():
+            row = min((row for row, value in values.items() if type(value) in (int, float)), default=0) - 1
+            if not isinstance(text := values.get(row), str) or (row, col) in sheet.formulas:
+                continue
+            style, below = (self._book.styles[sheet.style(at, col)] for at in (row, row + 1))
+            beside = any(sheet.get(row, other) for other in (col - 1, col + 1))
+            merged = any(top <= row <= bottom and left <= col <= right for top, left, bottom, right in sheet.merges)
+            if style.get("bold") and beside and not merged and "align" not in style | below:
+                indent = 2 if buttons and buttons[0] == row else 0  # Clear of the filter's button.
+                look = self.workbook.add_format(properties(style | {"align": "right", "indent": indent}))
+                worksheet.write_string(row, col, text, look)
 
     def _write_cells(self, sheet: Sheet, worksheet: Any) -> None:
         """Never with `write`, which makes formulas and links of text."""

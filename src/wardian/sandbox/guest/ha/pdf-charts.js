@@ -31,7 +31,8 @@ function plot(kind, options) {
 
 /**
  * Bars, with their values where there is room.
- * @param {ChartOptions & { categories?: string[], series: Series[], horizontal?: boolean, stacked?: boolean }} options
+ * @param {ChartOptions & { categories?: string[], series: Series[], horizontal?: boolean, stacked?: boolean,
+ *   numberFormat?: string }} options
  * @returns {Element}
  */
 export function barChart(options) {
@@ -40,7 +41,7 @@ export function barChart(options) {
 
 /**
  * Lines, or areas.
- * @param {ChartOptions & { categories?: string[], series: Series[], area?: boolean }} options
+ * @param {ChartOptions & { categories?: string[], series: Series[], area?: boolean, numberFormat?: string }} options
  * @returns {Element}
  */
 export function lineChart(options) {
@@ -58,7 +59,8 @@ export function pieChart(options) {
 
 /**
  * Bars and lines. Lines on a very different scale get an axis on the right.
- * @param {ChartOptions & { categories?: string[], barSeries?: Series[], lineSeries?: Series[] }} options
+ * @param {ChartOptions & { categories?: string[], barSeries?: Series[], lineSeries?: Series[],
+ *   numberFormat?: string }} options
  * @returns {Element}
  */
 export function comboChart(options) {

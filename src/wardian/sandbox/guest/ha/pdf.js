@@ -1,10 +1,10 @@
 /**
  * PDF documents: text, tables and pictures that flow over pages, in any script; Markdown to PDF.
  *
- * const doc = createDocument({theme: "light-clean"}); addContent(doc, [heading({text}), …]);
+ * const doc = createDocument({title}); addContent(doc, [heading({text}), …]);
  * return exportToFile(doc, "report.pdf", fsWrite). Sizes are points, colours RRGGBB. Charts come from ha:pdf-charts.
  * Text stays text: for formatting within a line, use markdown or richText.
- * Dark themes: corporate-blue, dark-gradient, emerald, sunset, black, brutalist.
+ * Pages are white, but in the themes corporate-blue, dark-gradient, emerald, sunset, black, brutalist.
  */
 
 import { compute } from "wardian:compute";

@@ -19,7 +19,7 @@ const { showLegend, showValues, smooth, showMarkers, showPercent, labelThreshold
 /**
  * Columns or bars.
  * @param {Common & { categories: string[], series: Series[], horizontal?: boolean, stacked?: boolean,
- *   showValues?: boolean }} options @returns {object}
+ *   showValues?: boolean, numberFormat?: string }} options @returns {object}
  */
 export function barChart(options) {
   return describeChart("bar", options, { showLegend, showValues });
@@ -28,7 +28,7 @@ export function barChart(options) {
 /**
  * Lines or areas.
  * @param {Common & { categories: string[], series: Series[], area?: boolean, smooth?: boolean, showMarkers?: boolean,
- *   showValues?: boolean }} options @returns {object}
+ *   showValues?: boolean, numberFormat?: string }} options @returns {object}
  */
 export function lineChart(options) {
   const chart = describeChart("line", options, { showLegend, showValues, smooth, showMarkers });
@@ -49,8 +49,8 @@ export function pieChart(options) {
 
 /**
  * Columns and lines. Lines of a very different size get an axis of their own.
- * @param {Common & { categories: string[], barSeries: Series[], lineSeries: Series[], showValues?: boolean }} options
- * @returns {object}
+ * @param {Common & { categories: string[], barSeries: Series[], lineSeries: Series[], showValues?: boolean,
+ *   numberFormat?: string }} options @returns {object}
  */
 export function comboChart(options) {
   return describeChart("combo", options, { showLegend, showValues });

@@ -2,7 +2,7 @@
  * Excel workbooks: styled cells, computed formulas, charts and pivot tables.
  *
  * Rows and columns count from 1. Text stays text, even "=A1": a formula is the value {formula: "SUM(A1:A9)"}.
- * A date is a Date, as from new Date("2027-01-31").
+ * A date is a Date, as from new Date("2027-01-31"). Formulas are computed at export: readTable then gives results.
  */
 
 import { getTheme } from "ha:doc-core";
@@ -74,7 +74,7 @@ export class Sheet {
    * A style function gets indexes into `rows`, from 0.
    * @param {Value[][]} rows
    * @param {Ref} [startRef]
-   * @param {Style | ((row: number, col: number, value: Value) => Style)} [style]
+   * @param {Style | ((rowFrom0: number, colFrom0: number, value: Value) => Style)} [style]
    */
   addData(rows, startRef = "A1", style) {
     const usage = "addData(rows, startRef?, style?)";

@@ -21,12 +21,21 @@ const labels = listOf(text, { nonEmpty: true, max: MAX_CATEGORIES });
 const points = listOf(point, { nonEmpty: true, max: MAX_CATEGORIES });
 const series = listOf(record({ name: text, "values*": points, color: colour }), { max: MAX_SERIES });
 
+/** Excel's code for a plain number, with text before or after it. @type {Reader} */
+function numberFormat(value, name) {
+  const code = text(value, name).replace(/["\\]/g, "");
+  const parts = /^([^#0;[\p{C}]{0,8})(#,##)?0(?:\.(0{1,6}))?([^#0;,.[\p{C}]{0,8})$/u.exec(code);
+  if (!parts) throw new TypeError(`${name} must be like "$#,##0", "0.0%" or "0 kg", not ${describe(value)}.`);
+  const [, before, grouped, places = "", after] = parts;
+  return { before, grouped: !!grouped, places: places.length, after };
+}
+
 /** The options that every format's builder of each kind takes. */
 const COMMON = {
-  bar: { categories: labels, "series*": series, horizontal: flag, stacked: flag },
-  line: { categories: labels, "series*": series, area: flag },
+  bar: { categories: labels, "series*": series, horizontal: flag, stacked: flag, numberFormat },
+  line: { categories: labels, "series*": series, area: flag, numberFormat },
   pie: { "labels*": labels, "values*": points, colors: listOf(colour, { nonEmpty: true }), donut: flag },
-  combo: { categories: labels, barSeries: series, lineSeries: series },
+  combo: { categories: labels, barSeries: series, lineSeries: series, numberFormat },
 };
 
 /** Fields of the description that a format may offer as further options. */

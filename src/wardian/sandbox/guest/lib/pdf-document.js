@@ -170,14 +170,14 @@ function build(state) {
 }
 
 /**
- * A new document. The default theme, corporate-blue, has dark pages: use light-clean for print.
+ * A new document. The default theme, light-clean, is the one with white pages.
  * @param {{ theme?: string, pageSize?: PageSize, font?: string, title?: string, author?: string, subject?: string,
  *   creator?: string, debug?: boolean }} [options] debug leaves the file readable in a text editor.
  * @returns {PdfDocument}
  */
 export function createDocument(options) {
   const read = readOptions("createDocument", options, { ...DOCUMENT, debug: flag });
-  const { theme = getTheme(), pageSize = PAGE_SIZES.a4, ...info } = read;
+  const { theme = getTheme("light-clean"), pageSize = PAGE_SIZES.a4, ...info } = read;
   const empty = { sections: [], footers: [], watermarks: [], fonts: {}, calls: 0, charts: 0 };
   return restoreDocument({ theme, pageSize, info, ...empty });
 }

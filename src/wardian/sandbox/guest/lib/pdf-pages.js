@@ -179,7 +179,7 @@ export function markdown(source, options) {
 }
 
 /**
- * Writes Markdown as a checked PDF, in the light-clean theme and with page numbers by default.
+ * Writes Markdown as a checked PDF, with page numbers by default.
  * @param {string} source @param {string} path @param {object} fsWrite import * as fsWrite from "host:fs-write"
  * @param {{ theme?: string, pageSize?: import("wardian:pdf-document").PageSize, margins?: Margins, font?: string,
  *   images?: Record<string, Uint8Array>, title?: string, author?: string, subject?: string, creator?: string,
@@ -192,7 +192,7 @@ export function markdownToPdf(source, path, fsWrite, options) {
   const blocks = markdownToBlocks(source, images, "markdownToPdf(source, path, fsWrite, options)");
   if (!blocks.length) throw new Error("markdownToPdf: the Markdown is empty.");
   const first = blocks[0].type === "heading" ? blocks[0].runs.map((run) => run.text).join("") : undefined;
-  const doc = createDocument({ ...info, theme: info.theme ?? "light-clean", title: info.title ?? first });
+  const doc = createDocument({ ...info, title: info.title ?? first });
   addContent(doc, fromBlocks(blocks, 0), { margins: around });
   if (footer) addFooter(doc, { text: footer, align: "left" });
   if (pageNumbers ?? true) addPageNumbers(doc, { position: "bottom-right" });

@@ -146,7 +146,7 @@ export function chart(given, usage) {
     series: series.map((/** @type {any} */ one) => ({ ...one, kind, values: listed(one.values) })),
     horizontal: type === "bar",
     holeSize: rest.holeSize ?? (type === "doughnut" ? 50 : 0),
-    showLegend: legend ?? true,
+    showLegend: legend,
     legendPosition: rest.legendPosition ?? "r",
     showValues: dataLabels,
   });
