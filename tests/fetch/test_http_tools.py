@@ -33,12 +33,18 @@ def test_arguments_stay_text_in_the_path_the_query_and_headers(api):
         "inputSchema": {"properties": {"tag": {"type": "array"}, "all": {"type": "boolean"}}},
     }
     good = {"id": "../admin?x#", "q": "a&v=2 {id}", "tenant": "{q}", "tag": ["é", 2], "all": True}
-    wrong = [{"id": ".."}, {"id": ""}, {"tenant": "x\r\nX-Admin: 1"}, {"v": "2"}, {"id": 5}]
+    wrong = [{"id": ".."}, {"id": ""}, {"tenant": "x\r\nX-Admin: 1"}, {"v": "2"}, {"id": [5]}]
     _, model = use(declared, good, *(good | each for each in wrong))
     (seen,) = api.seen
     assert seen.path == "/items/..%2Fadmin%3Fx%23?v=1&q=a%26v%3D2%20%7Bid%7D&tag=%C3%A9&tag=2&all=true"
     assert seen.headers["x-tenant"] == "t-{q}"
     assert [[*json.loads(text)] for text in model.results] == [["stock"], *[["error"]] * len(wrong)]
+
+
+def test_a_placeholder_takes_a_number(api):
+    api.routes = {"/items": reply([])}
+    use({"url": api.url + "/items?page={page}"}, {"page": 2})
+    assert api.seen[0].path == "/items?page=2"
 
 
 def test_a_write_needs_approval_and_sends_the_rest_as_json(api):

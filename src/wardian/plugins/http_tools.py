@@ -41,8 +41,9 @@ class Declaration(Struct, rename="camel", forbid_unknown_fields=True):
 
     @property
     def schema(self) -> dict[str, Any]:
-        """Each placeholder is a required argument: a string, unless the schema says more."""
-        properties = {name: {"type": "string"} for name in self.places} | self.input_schema.get("properties", {})
+        """Each placeholder is a required argument: text or a number, unless the schema says more."""
+        either = {"anyOf": [{"type": "string"}, {"type": "number"}]}
+        properties = dict.fromkeys(self.places, either) | self.input_schema.get("properties", {})
         required = [*dict.fromkeys([*self.places, *self.input_schema.get("required", ())])]
         closed = {"type": "object", "additionalProperties": False}
         return closed | self.input_schema | {"properties": properties, "required": required}

@@ -74,7 +74,8 @@ def _domain(text: str) -> str:
     if not DOMAIN.fullmatch(host):
         raise Failure(
             f"{text!r} cannot be in allowedDomains. Give a public name such as example.com or *.example.com, "
-            "with no scheme, port or path."
+            "with no scheme, port or path. A local or private service needs the user to declare it under httpTools "
+            "in config.json."
         )
     return text.strip().removesuffix(name) + host
 
