@@ -86,7 +86,14 @@ def test_a_matching_request_gets_signatures_and_the_prefix_stays():
     assert plain.messages[0].text == "an excellent sum"
     assert (deck.system, deck.tools) == (plain.system, plain.tools)
     assert said("make me a deck", skip_suggest=True).messages[0].text == "make me a deck"
-    assert said("make me a deck", context_window=8000).messages[0].text == "make me a deck"
+    assert said("make me a deck", context_window=5000).messages[0].text == "make me a deck"
+
+
+def test_a_bundled_skill_gives_the_signatures_that_it_names_and_lists_the_rest():
+    text = said("make me a deck").messages[0].text
+    assert ("statGridSlide(pres" in text, "heroSlide(" in text, " heroSlide," in text) == (True, False, True)
+    for skill in shipped("bundled").values():
+        assert len("".join(guidance.guides([skill]).values())) < 6500
 
 
 def test_guidance_is_said_once_in_a_conversation():

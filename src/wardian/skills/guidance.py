@@ -35,7 +35,7 @@ def guides(skills: Iterable[Skill]) -> dict[str, str]:
         patterns = list(filter(None, map(shipped("patterns").get, skill.patterns)))
         found |= {f"Pattern {pattern.name}": pattern.body for pattern in patterns}
         for name in (f"ha:{name.removeprefix('ha:')}" for each in (skill, *patterns) for name in each.modules):
-            found[f"Module {name}"] = _signatures(name)
+            found[f"Module {name}"] = _signatures(name, skill.body if skill.bundled and skill.modules else "")
     return found
 
 
@@ -64,12 +64,17 @@ def _resources(skill: Skill) -> list[str]:
     return [path for path in islice(walk(), MAX_RESOURCES) if path.isprintable()]
 
 
-def _signatures(module: str) -> str:
+def _signatures(module: str, guide: str) -> str:
+    """Of the exports that the guide names, if it names any. The others are only listed."""
     if module not in builtin_modules():
         return "module_info gives its exports."
     described = reference.describe(builtin_modules()[module])
-    usable = (export for export in described.exports.values() if export.shape != ": never")
-    return f"These need no module_info. {described.notes}\n{reference.render(usable, docs=False)}"
+    usable = [export for export in described.exports.values() if export.shape != ": never"]
+    named = set(re.findall(r"(\w+)[(`]", guide))
+    shown = [export for export in usable if export.name in named] or usable
+    others = ", ".join(export.name for export in usable if export not in shown and export.params is not None)
+    parts = f"These need no module_info. {described.notes}".strip(), reference.render(shown, docs=False)
+    return "\n".join([*parts, *[f"Ask module_info for: {others}"] * bool(others)])
 
 
 def index(library: Library) -> dict[str, str]:

@@ -87,8 +87,8 @@ waitForSignal(key, {{timeoutMs}})
 Also {modules}. Read module_info before you use one.
 {plugins}
 host: functions block, so they need no await. Paths are relative to the base folder. The Binary functions, \
-readTable and readDocument throw; the other file functions return {{error}}. The file modules work once the \
-user's message says that they are on, or after manage_plugin; fs-write brings fs-read."""
+readTable and readDocument throw; the other file functions return {{error}}. Unless the user's message says that a \
+file module is on, call manage_plugin before the code, in the same reply; fs-write brings fs-read."""
 
 _STAGES = """\
 You work through a task in stages. The user's message is the task's input. Each stage gives you a goal and the tools \

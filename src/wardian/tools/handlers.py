@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
+import msgspec
 from msgspec import Meta
 
 from wardian.core.events import HandlerSet
 from wardian.core.failures import Failure
+from wardian.core.messages import AssistantMessage
 from wardian.gate.context import CallFailure, Context
 from wardian.gate.tool import builtin
 from wardian.tools.execute import job_for, source_of
@@ -28,6 +30,15 @@ def _save(ctx: Context, name: str, code: str | None, message: str) -> dict[str, 
     if code is None:
         return {"message": message, "handlers": [other for other in handlers if other != name]}
     return {"message": message, "handlers": list({**handlers, name: code}), "codeSize": len(code)}
+
+
+def _last_code(ctx: Context) -> str | None:
+    """That of the latest `execute_javascript` before this call, unless it ran a handler."""
+    replies = (message for message in reversed(ctx.state.messages) if isinstance(message, AssistantMessage))
+    for call in (call for reply in replies for call in reversed(reply.calls)):
+        if call.name == "execute_javascript" and call.id < ctx.frame.call.request.id:
+            return code if isinstance(code := msgspec.json.decode(call.arguments).get("code"), str) else None
+    return None
 
 
 def _numbered(lines: list[str], first: int, last: int) -> str:
@@ -64,8 +75,9 @@ async def edit_handler(
     end_line: Line | None = None,
     replacement: str | None = None,
 ) -> dict[str, Any]:
-    """Change a handler: either oldString (found once) and newString, or startLine, endLine and replacement."""
-    source = source_of(ctx, name)
+    """Change a handler: either oldString (found once) and newString, or startLine, endLine and replacement.
+    A new name starts from the last `code` run, so mend that here and never resend it."""
+    source = ctx.state.holdings.handlers.get(name) or _last_code(ctx) or source_of(ctx, name)
     if old_string and new_string is not None and (start_line, end_line, replacement) == (None, None, None):
         if (count := source.count(old_string)) != 1:
             raise Failure(f"oldString occurs {count} times, and must occur once. get_handler_source shows the code.")
