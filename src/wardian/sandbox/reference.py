@@ -13,9 +13,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from wardian.core.failures import Failure
+from wardian.core.values import well_formed
 from wardian.sandbox import jsdoc, modules
 from wardian.sandbox.jsdoc import Comment, Field, one_line
-from wardian.sandbox.protocol import well_formed
 from wardian.sandbox.syntax import children_of, declared_names, name_of, parse, renaming, text_of
 
 if TYPE_CHECKING:
