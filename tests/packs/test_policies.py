@@ -229,6 +229,13 @@ class TestMcp:
         assert (result.status, model.requests) == ("failed", 0)
         assert named in result.error
 
+    def test_a_policy_can_ask_for_a_review_of_connecting(self, run, with_bank):
+        asks = {"effect": "require_human_review", "scopes": ["manage_mcp"], "description": "It is the bank."}
+        given = with_bank(CODE, spec("manage_mcp")) | {"policies": [policy("p", asks)]}
+        agent, _, result = run(given, call("manage_mcp", action="connect", name="bank"))
+        assert result.pending.message.endswith("rule r0: It is the bank.")
+        assert agent.approve(result.run_id).status == "completed"
+
     def test_a_recorded_run_needs_no_server(self, run, bank, with_bank):
         given = with_bank(spec("bank.pay", "external_effect"))
         Path("bank.domain.json").write_text(json.dumps(given))

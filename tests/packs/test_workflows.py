@@ -218,6 +218,7 @@ def test_an_evaluation_decides_a_stage(type, rubric, status):
     result = run(given, lambda _: time.sleep(0.02) or call("look"), *["ok"] * 4)[2]
     assert result.status == status
     assert status == "completed" or "The evaluation e" in result.error
+    assert (type, status) != ("tool_trace", "failed") or 'must fit {"contains":{"const":"hang"}}' in result.error
 
 
 def test_a_human_evaluation_can_send_the_answer_back():

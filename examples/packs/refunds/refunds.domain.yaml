@@ -58,7 +58,12 @@ policies:
     rules:
       - {id: reading, version: 1, effect: allow, sideEffectLevels: [none, read]}
       - {id: small, version: 1, effect: allow, scopes: [refund], expression: input.amount <= 20}
-      - {id: large, version: 1, effect: require_human_review, scopes: [refund], expression: input.amount <= 500}
+      - id: large
+        version: 1
+        description: It is over 20 euros.
+        effect: require_human_review
+        scopes: [refund]
+        expression: input.amount <= 500
 
 businessRules:
   - id: thirty-days

@@ -62,5 +62,6 @@ def broken(checks: Iterable[Check], scope: Mapping[str, Any], run: Run | None = 
         if not holds(check.guard, scope):
             return check, f"{check.name} does not hold: {check.guard}"
         if check.schema and (problem := misfit(check.schema, _subject(check.subject, scope, run))):
-            return check, f"{check.name} is not met: {problem}"
+            wanted = f". The list of the run's calls must fit {check.schema}" * (check.subject == "tool_trace")
+            return check, f"{check.name} is not met: {problem}{wanted}"
     return None

@@ -4,13 +4,25 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from wardian.core.guards import holds
-from wardian.core.process import Level, Process, Rule, Verdict
+from wardian.core.process import Level, Process, Review, Rule, Verdict
 
 _STRENGTH = {"allow": 0, "require_human_review": 1, "deny": 2}
 
 
 def strength(verdict: Verdict) -> int:
     return _STRENGTH[verdict.effect]
+
+
+def _title(policy: str, rule: Rule) -> str:
+    return f"policy {policy}, rule {rule.id}"
+
+
+def review_for(process: Process, verdict: Verdict, question: str) -> Review | None:
+    if verdict.effect != "require_human_review":
+        return None
+    rule = next(r for name, each in process.policies.items() for r in each.rules if _title(name, r) == verdict.by)
+    why = rule.about or rule.expression
+    return Review(f"{question} The pack asks, by {verdict.by}{why and ': '}{why.rstrip('.')}.")
 
 
 def _matches(rule: Rule, level: Level, names: Collection[str], scope: Mapping[str, Any]) -> bool:
@@ -28,7 +40,7 @@ def rule_on(process: Process, policies: Collection[str], scope: Mapping[str, Any
     offers = []
     for name in policies:
         if rule := next((r for r in process.policies[name].rules if _matches(r, level, names, scope)), None):
-            offers.append(Verdict(tool, rule.effect, f"policy {name}, rule {rule.id}"))
+            offers.append(Verdict(tool, rule.effect, _title(name, rule)))
     if not offers:
         offers = [Verdict(tool, process.policies[name].default, f"the default of policy {name}") for name in policies]
     if not offers:

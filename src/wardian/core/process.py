@@ -29,6 +29,7 @@ class Rule(_Part, frozen=True):
     levels: tuple[Level, ...] | None = None
     scopes: tuple[str, ...] | None = None
     expression: str = ""
+    about: str = ""
 
 
 class Policy(_Part, frozen=True):

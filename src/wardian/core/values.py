@@ -9,7 +9,7 @@ import msgspec
 
 def well_formed(text: str) -> str:
     """Lone surrogates cannot be stored or sent, so they become U+FFFD."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _plain(value: Any) -> Any:

@@ -6,7 +6,7 @@ from zlib import crc32
 from wardian.core import events as ev
 from wardian.core.checks import broken, parsed
 from wardian.core.guards import holds
-from wardian.core.policy import rule_on
+from wardian.core.policy import review_for, rule_on
 from wardian.core.process import Check, Flow, Process, Review, Stage
 from wardian.core.state import Run
 from wardian.core.values import encode
@@ -127,7 +127,7 @@ def _answered(process: Process, stage: Stage, run: Run, flow: Flow) -> Move:
         verdict = rule_on(process, process.output_policies, scope | {"call": call, "task": flow.input})
         if verdict.effect == "deny":
             return repair("FSM_POLICY_DENIED", f"It is denied by {verdict.by}")
-        asked = Review(f"Accept the output? The pack asks, by {verdict.by}.") if verdict.effect != "allow" else None
+        asked = review_for(process, verdict, "Accept the output?")
         review = review or end.assessment or process.output_review or asked
     if review and flow.decision and flow.decision[0] == "deny" and flow.decision[1]:
         return repair("HUMAN_REVIEW_REJECTED", f"A reviewer says: {flow.decision[1]}")
@@ -187,6 +187,7 @@ def instructions(process: Process, flow: Flow) -> str:
     lines += [
         f"Your answer must be JSON that fits {c.schema}" for c in stage.after if c.schema and c.subject == "output"
     ]
+    lines += [f"The list of the run's calls must fit {c.schema}" for c in stage.after if c.subject == "tool_trace"]
     last = [edge for edge in stage.edges if process.stages[edge.target].ending == "completed"]
     when = (
         ""

@@ -9,7 +9,7 @@ import msgspec
 from wardian.core.checks import broken
 from wardian.core.failures import EffectState, Failure
 from wardian.core.options import WRITES, Effect
-from wardian.core.policy import rule_on, strength
+from wardian.core.policy import review_for, rule_on, strength
 from wardian.core.process import Capability, Level, McpAccess, Process, Review, Stage, Verdict, skill_folder
 from wardian.core.schemas import misfit
 from wardian.core.values import encode
@@ -63,7 +63,7 @@ def judge(ctx: "Context", process: Process, tool: "Tool[..., Any]", arguments: d
     if verdict.effect == "deny":
         raise _refusal(ctx, capability.id, verdict.by, why)
     _note(ctx, verdict)
-    asked = Review(f"Call {capability.id}? The pack asks, by {verdict.by}.") if verdict.effect != "allow" else None
+    asked = review_for(process, verdict, f"Call {capability.id}?")
     return Clearance(capability, capability.review or asked, scope)
 
 
@@ -190,7 +190,7 @@ def _of_host(ctx: "Context", stage: Stage, tool: "Tool[..., Any]") -> Capability
 
 
 def _keep_to_the_stage(ctx: "Context", stage: Stage, tool: "Tool[..., Any]", arguments: dict[str, Any]) -> None:
-    if tool.name in ("manage_mcp", "mcp_server_info", "mcp_tool_info"):
+    if tool.name in ("manage_mcp", "mcp_server_info", "mcp_tool_info") and "." not in ctx.address:
         if tool.name in stage.tools and tool.check(arguments)["name"] not in stage.servers:
             raise _refusal(ctx, tool.name, "the stage", f"its MCP servers are {', '.join(stage.servers) or 'none'}")
     elif tool.camel and tool.name == "readSkillFile":

@@ -34,7 +34,10 @@ def wire_name(tool: str) -> str:
 
 
 def policy_of(policy: f.Policy) -> p.Policy:
-    rules = (p.Rule(r.id, r.effect, r.side_effect_levels, r.scopes, r.expression) for r in policy.rules)
+    rules = (
+        p.Rule(r.id, r.effect, r.side_effect_levels, r.scopes, r.expression, r.description.strip())
+        for r in policy.rules
+    )
     return p.Policy(tuple(rules), policy.default_effect)
 
 
@@ -89,9 +92,13 @@ def entry_of(server: f.McpServer) -> dict[str, Any]:
     return {"command": server.command, "args": list(server.args)} if server.command else {}
 
 
+def _title(kind: str, item: f.Item) -> str:
+    about = (item.description or item.name).strip()
+    return f"{kind} {item.id}{about and f' ({about})'}"
+
+
 def checks_of_rule(pack: f.Pack, rule: f.BusinessRule) -> Iterator[p.Check]:
-    about = rule.description or rule.name
-    name, final = f"The rule {rule.id}{about and f' ({about.strip()})'}", rule.severity == "critical"
+    name, final = _title("The rule", rule), rule.severity == "critical"
     if rule.expression or rule.input_schema:
         yield p.Check(name, "input", text_of(rule.input_schema), rule.expression, final=final)
     for contract in pack.output_contracts:
@@ -101,7 +108,7 @@ def checks_of_rule(pack: f.Pack, rule: f.BusinessRule) -> Iterator[p.Check]:
 
 def checks_of_evaluation(evaluation: f.Evaluation, contract: str) -> Iterator[p.Check]:
     """A `human` one is a review, and a `regression` one is for `pack test`."""
-    name, rubric = f"The evaluation {evaluation.id}", text_of(evaluation.rubric)
+    name, rubric = _title("The evaluation", evaluation), text_of(evaluation.rubric)
     match evaluation.type:
         case "output_contract" | "schema":
             schemas = [contract] * (evaluation.type == "output_contract") + [rubric]
