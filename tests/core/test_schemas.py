@@ -23,6 +23,10 @@ def nested(depth, wrap):
         doubling("urn:x:{}".format, label=lambda n: {"$id": f"urn:x:{n}"}),
         nested(40, lambda inner: {"allOf": [{} if inner == 1 else inner], "unevaluatedProperties": False}),
         {"anyOf": [{"$ref": "#"}]},
+        {
+            "allOf": [{"$ref": "#/$defs/a"} for _ in range(900)],
+            "$defs": {"a": {"properties": dict.fromkeys(map(str, range(900)), True)}},
+        },
     ],
 )
 def test_a_schema_that_multiplies_its_work_is_refused(schema):

@@ -6,6 +6,8 @@ from urllib.parse import unquote
 
 MAX_VISITS = 20_000
 """How many subschemas may come to be applied along one path into a value. References can double that at each level."""
+MAX_STEPS = 500_000
+"""For working that out."""
 _REFS = ("$ref", "$dynamicRef", "$recursiveRef")
 _LABELS = ("$id", "id", "$anchor", "$dynamicAnchor")
 _IN_PLACE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
@@ -20,8 +22,10 @@ def pointed_at(root: Any, ref: Any) -> Any:
     if not (isinstance(ref, str) and (ref == "#" or ref.startswith("#/"))):
         return None
     for part in unquote(ref).split("/")[1:]:
-        keyed = {str(at): item for at, item in enumerate(root)} if isinstance(root, list) else root
-        root = keyed.get(part.replace("~1", "/").replace("~0", "~")) if isinstance(keyed, dict) else None
+        if isinstance(root, list):
+            root = root[int(part)] if part.isdecimal() and int(part) < len(root) else None
+        else:
+            root = root.get(part.replace("~1", "/").replace("~0", "~")) if isinstance(root, dict) else None
     return root
 
 
@@ -55,12 +59,18 @@ class Effort:
         self._root = schema
         self._labelled = [schema, *(n for n in nodes if any(isinstance(n.get(key), str) for key in _LABELS))]
         self._known: dict[tuple[int, int], dict[Any, int]] = {}
-        self._allowed = -1
+        self._allowed, self._steps = -1, 0
+
+    def _spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > MAX_STEPS:
+            raise ValueError("it has too many references")
 
     def _targets(self, ref: Any) -> list[Node]:
         """All that it could mean, since an `$id` changes what is relative to what."""
         if not isinstance(ref, str):
             return []
+        self._spend(len(self._labelled))
         address, _, fragment = ref.partition("#")
         if fragment and not fragment.startswith("/"):
             names = fragment, f"#{fragment}"
@@ -84,17 +94,20 @@ class Effort:
         passes = 2 if node.keys() & _SECOND_PASS else 1
         referred = [target for ref in _REFS for target in self._targets(node.get(ref))]
         for part in (*_under(node, _IN_PLACE, _IN_PLACE_BY_NAME), *referred):
-            for name, count in self._visits(part, depth).items():
+            self._spend(len(inner := self._visits(part, depth)))
+            for name, count in inner.items():
                 visits[name] = visits.get(name, 0) + count * passes
         self._known[key] = visits
         return visits
 
     def total(self, node: Any, depth: int) -> int:
         visits = self._visits(node, depth) if isinstance(node, dict) else {None: 1}
+        self._spend(len(visits))
         return visits[None] + max((count for name, count in visits.items() if name is not None), default=0)
 
     def allow(self, depth: int) -> None:
         """Raises `ValueError`. Each level is worked out from the one before, so that the recursion stays shallow."""
+        self._steps = 0
         try:
             for level in range(self._allowed + 1, depth + 1):
                 if self.total(self._root, level) > MAX_VISITS:

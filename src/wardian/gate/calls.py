@@ -17,6 +17,7 @@ from wardian.gate.context import Abort, CallFailure, Context, Frame, Output, Sus
 from wardian.gate.gate import Diverged, Gate
 from wardian.gate.preview import pageable, preview
 from wardian.gate.tool import Tool
+from wardian.gate.upgrade import engine_change
 
 LISTED_EFFECTS = 20
 DIVERGED = "diverged"
@@ -86,9 +87,10 @@ async def run_call(gate: Gate, call: Call, tools: Tools, fresh: bool) -> ev.Wait
     except Abort as aborted:
         outcome = {"error": str(aborted)}
     except Diverged as difference:
+        why = f"{difference}{await engine_change(ctx)}"
         if gate.replaying:
-            raise
-        message = f"The resumed code does not follow its record: {difference}. Resolving this fails the call."
+            raise Diverged(why) from None
+        message = f"The resumed code does not follow its record: {why}. Resolving this fails the call."
         return ev.Wait("quarantine", message, ctx.address, DIVERGED, {"tool": request.name})
     _finish(ctx, outcome, bool(tool and tool.success_key))
     return None
