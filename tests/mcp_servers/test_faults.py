@@ -27,7 +27,7 @@ def test_a_lost_reply_to_a_write_is_quarantined_and_not_sent_again(bank, entry):
     assert (run.status, bank.paid) == ("quarantined", [5])
     assert "MCP server bank" in run.pending.message
     assert agent.resume(run.session_id).status == "quarantined"
-    assert agent.resolve(run.run_id, "done").output == [None, 5]
+    assert agent.resolve(run.run_id, "done").output == [{"ok": True}, 5]
 
 
 @pytest.mark.parametrize(
@@ -147,4 +147,4 @@ def test_a_busy_server_dies_with_us_and_the_resumed_run_starts_it_again(bank, st
     until(lambda: gone(bank.notes("started")[0]), 30)
     run = cli.json("--resume", exits=3)
     assert run["status"] == "quarantined"
-    assert cli.json("runs", "resolve", run["run_id"], "--done")["output"] == [None, 5]
+    assert cli.json("runs", "resolve", run["run_id"], "--done")["output"] == [{"ok": True}, 5]

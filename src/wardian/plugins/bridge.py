@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from wardian.core.failures import Failure
 from wardian.core.options import WRITES
 from wardian.gate import waits
+from wardian.gate.attempts import NO_DATA, OK
 from wardian.gate.context import Abort, Context, Output
 from wardian.plugins import shared_state, skill_files, utilities
 from wardian.plugins.catalog import Modules, granted_modules
@@ -84,7 +85,9 @@ class Bridge:
         if tool is None:
             return f"host:{call.module} has no function {call.function}."
         try:
-            return await ctx.gate.invoke(ctx, tool, tool.bind(call.args))
+            output = await ctx.gate.invoke(ctx, tool, tool.bind(call.args))
+            # After `resolve --done`, code that checks `.ok` or `.error` must see a success, and not throw on null.
+            return OK if tool.returns_errors and tool.effect in WRITES and output == NO_DATA else output
         except Failure as failure:
             if not tool.returns_errors:
                 return str(failure)
