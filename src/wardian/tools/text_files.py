@@ -11,6 +11,14 @@ from wardian.plugins import fs_read, fs_write
 from wardian.tools.handlers import Line
 
 ENVELOPE_BYTES = 200
+DOCUMENTS = (".pdf", ".docx", ".pptx", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+async def _text(ctx: Context, path: str) -> str:
+    if not path.lower().endswith(DOCUMENTS):
+        return str((await ctx.call(fs_read.read_file, path=path))["content"])
+    found = await ctx.call(fs_read.read_document, path=path)
+    return "\n\n".join([*(f"[Warning: {warning}]" for warning in found.get("warnings", ())), found["text"]])
 
 
 def _room(ctx: Context, path: str) -> int:
@@ -27,8 +35,8 @@ def _clip(text: str, room: int) -> str:
 
 @builtin("composite", plugin="fs-read")
 async def read_input(ctx: Context, path: str) -> dict[str, Any]:
-    """Read a text file, or the start of a long one."""
-    text = (await ctx.call(fs_read.read_file, path=path))["content"]
+    """Read a text, PDF or Office file, or the start of a long one."""
+    text = await _text(ctx, path)
     shown = _clip(text, _room(ctx, path))
     cut = {"totalChars": len(text), "truncated": True} if len(shown) < len(text) else {}
     return {"content": shown, "path": path, "bytes": len(text.encode()), **cut}
@@ -50,7 +58,7 @@ async def read_output(ctx: Context, path: str, start_line: Line = 1, end_line: L
     if kept := ctx.state.holdings.outputs.get(path):
         text = (await ctx.gate.log.get(kept.hash)).decode()
     else:
-        text = (await ctx.call(fs_read.read_file, path=path))["content"]
+        text = await _text(ctx, path)
     room, limit = _room(ctx, path), ctx.state.options.output_threshold
     lines = [
         piece
