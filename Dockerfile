@@ -2,7 +2,7 @@ FROM python:3.13-slim AS build
 WORKDIR /src
 COPY pyproject.toml README.md LICENSE ./
 COPY src src
-RUN python -m venv /opt/wardian && /opt/wardian/bin/pip install --no-cache-dir '.[cluster,documents]'
+RUN python -m venv /opt/wardian && /opt/wardian/bin/pip install --no-cache-dir '.[cluster,documents,otel]'
 
 FROM python:3.13-slim
 COPY --from=build /opt/wardian /opt/wardian

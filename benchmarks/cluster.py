@@ -138,7 +138,9 @@ async def measure(design, workers, slots, clients):
         while model.replies < 2 * workers * slots and not any(task.done() for task in tasks):
             await asyncio.sleep(0.5)
         began, before, used = reading()
+        psutil.cpu_percent()
         await asyncio.sleep(WINDOW)
+        busy = psutil.cpu_percent()
         ended, after, now = reading()
         memory = max(psutil.Process(pid).memory_info().rss for pid in parts["workers"]) >> 20
         for task in tasks:
@@ -147,14 +149,16 @@ async def measure(design, workers, slots, clients):
     rate, cpu = (after - before) / (ended - began), {k: (now[k] - used[k]) * 1000 / (after - before) for k in parts}
     shares = ", ".join(f"{name} {ms:.1f}" for name, ms in cpu.items())
     print(f"  {design.__name__:8} {workers} x {slots:3}  {rate:6.1f} steps/s  ", end="")
-    print(f"{sum(cpu.values()):5.1f} CPU ms a step ({shares})  {memory} MB a worker", flush=True)
+    print(
+        f"{sum(cpu.values()):5.1f} CPU ms a step ({shares})  {memory} MB a worker, machine {busy:.0f}% busy", flush=True
+    )
     return rate, sum(cpu.values())
 
 
 async def scaling():
-    print("Workers of 25 sessions each, and 120 clients")
+    print("Workers of 15 sessions each, and 90 clients")
     for design in wardian, per_call:
-        rates = {workers: (await measure(design, workers, 25, 120))[0] for workers in (1, 2, 4)}
+        rates = {workers: (await measure(design, workers, 15, 90))[0] for workers in (1, 2, 4)}
         linear = ", ".join(f"{rates[n] / rates[1] / n:.0%} with {n}" for n in (2, 4))
         print(f"  {design.__name__} of linear: {linear}{' (target 80%)' * (design is wardian)}")
 

@@ -153,6 +153,20 @@ def test_a_users_cancel_reaches_the_worker(cluster):
     assert server.ask("POST", f"/runtime/runs/{run}/cancel")["status"] == "cancelled"
 
 
+def test_a_run_that_is_paused_while_no_worker_is_up_does_nothing_more(cluster):
+    (first,), server = cluster.workers(1), cluster.server()
+    run = server.start("s", use("charge", order="one") | {"gate": "go"}, DONE)
+    cluster.author("asked", "go")
+    first.kill()
+    cluster.open("go")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(server.ask, "POST", f"/runtime/runs/{run}/pause")
+        cluster.eventually(lambda: cluster.sql("SELECT 1 FROM mail WHERE state = 'queued'"))
+        cluster.workers(1)
+    server.reaches(run, "paused")
+    assert cluster.book("ledger") == []
+
+
 def test_sigterm_finishes_the_write_in_flight_and_hands_the_run_on(cluster):
     (first,), server = cluster.workers(1, "--drain-time", 0, **NEVER_SWEPT), cluster.server(**NEVER_SWEPT)
     writing = server.start("a", use("charge", order="one", gate="go"), use("charge", order="two"), DONE)
