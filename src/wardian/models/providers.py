@@ -39,8 +39,8 @@ def configured(env: Mapping[str, str]) -> list[str]:
 
 
 def _named(env: Mapping[str, str]) -> list[str]:
-    values = (env.get(name, "").strip() for name in ("HYPHA_INFERENCE_DEFAULT_BACKEND", "HYPHA_LLM_DEFAULT_PROVIDER"))
-    return [_prefix(value) for value in values if value]
+    variables = "HYPHA_PROVIDER", "HYPHA_INFERENCE_DEFAULT_BACKEND", "HYPHA_LLM_DEFAULT_PROVIDER"
+    return [_prefix(value) for name in variables if (value := env.get(name, "").strip())]
 
 
 def _prefix(name: str) -> str:
