@@ -17,6 +17,7 @@ from wardian.cli.pack import pack
 from wardian.cli.plugins import plugins
 from wardian.cli.runs import runs
 from wardian.cli.serve import serve
+from wardian.cli.signposts import signpost
 from wardian.cli.storage import sessions, store
 from wardian.cli.worker import worker
 from wardian.core.failures import UsageError, WardianError
@@ -180,7 +181,10 @@ def main() -> None:
     try:
         code = wardian.main(standalone_mode=False, prog_name="wardian")
     except click.ClickException as error:
-        error.show()
+        if instead := signpost(error):
+            show.note(instead, fg="red")
+        else:
+            error.show()
         code = error.exit_code
     except click.Abort:
         show.note("Interrupted. `wardian runs list` shows how things stand.", fg="red")

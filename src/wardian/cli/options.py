@@ -17,6 +17,7 @@ from wardian.core.profiles import PROFILES
 from wardian.runtime.settings import (
     DISPLAY_SETTINGS,
     MODEL,
+    NAMES,
     PATH,
     RUN_SETTINGS,
     STORE_SETTINGS,
@@ -31,7 +32,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 MAX_FILE_BYTES = 32 << 20
 _REMOTE = (
     "exec", "runs", "memory", "artifacts list", "artifacts show", "artifacts get", "artifacts delete", "pack run",
-    "login", "logout", "whoami",
+    "sessions list", "sessions show", "login", "logout", "whoami",
 )  # fmt: skip
 _HERE = ("serve", "worker", "doctor", "pack check", "pack test")
 """These are about this machine, so a variable that names a server does not concern them."""
@@ -39,8 +40,11 @@ _ALIASES = {"auto_approve": ("--yolo",), "very_verbose": ("-vv",)}
 
 
 def _keep(ctx: click.Context, option: click.Parameter, value: Any) -> None:
+    flags = ctx.meta.setdefault("flags", {})
+    if isinstance(value, tuple):  # Lists of names add up.
+        value = " ".join((*flags.get(option.name, "").split(), *value)) if value else None
     if value is not None and (value is not False or option.name == "markdown"):
-        ctx.meta.setdefault("flags", {})[option.name] = value
+        flags[option.name] = value
 
 
 def _shared(*names: str, **traits: Any) -> Callable[[F], F]:
@@ -74,6 +78,8 @@ def with_settings(command: F, settings: Iterable[Setting]) -> F:
             shape, default = shape | {"metavar": "[LEVEL]", "is_flag": False, "flag_value": "high"}, " Alone: high."
         elif setting.kind is SWITCH:
             shape = {"is_flag": True}
+        elif setting.kind is NAMES:
+            shape["multiple"] = True
         command = _shared(*names, setting.name, help=setting.help + default, **shape)(command)
     return command
 

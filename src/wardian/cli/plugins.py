@@ -46,10 +46,13 @@ def audited(cli: "Client", name: str, session: str | None = None) -> "tuple[Pack
     from wardian.core.messages import UserMessage
     from wardian.models.model import Prompt
     from wardian.models.providers import pending_download, resolve
+    from wardian.plugins.catalog import PLUGINS
     from wardian.plugins.custom.audit import audit
     from wardian.plugins.custom.enabling import terms
     from wardian.plugins.custom.package import load
 
+    if name in PLUGINS:
+        raise UsageError(f"{name} is built in, so it needs no audit or lasting approval. Use: /plugin enable {name}")
     package = load(cli.settings.chosen, name)
 
     async def judge(runs: "Runs") -> "Audit":

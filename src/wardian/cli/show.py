@@ -98,6 +98,8 @@ def wait(pending: "Wait") -> None:
                 note(f"  {line}", fg={"+": "green", "-": "red"}.get(line[:1]))
         elif name == "choices":
             note("\n".join(f"  {number}. {choice}" for number, choice in enumerate(value, 1)))
+        elif name == "sources":
+            note(f"  this session has read from: {', '.join(value)}")
         elif name != "allow_freeform":
             note(f"  {name.replace('_', ' ')}: " + text.replace("\n", "\n    "))
 

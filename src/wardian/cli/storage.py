@@ -9,12 +9,58 @@ from wardian.cli import show
 from wardian.cli.options import client, new_file, store_flags
 
 if TYPE_CHECKING:
+    from wardian.runtime.commands import Commands
     from wardian.runtime.runs import Runs
 
 
 @click.group()
 def sessions() -> None:
-    """Move sessions between stores, or delete them."""
+    """List, read, move or delete sessions."""
+
+
+@sessions.command("list")
+@store_flags
+def list_sessions() -> None:
+    """The sessions that have had a request, the latest first."""
+    from wardian.cli.terminal.sessions import overview, summary
+
+    cli = client()
+    found = overview(cli)
+    if cli.json:
+        rows = [
+            {"session_id": name, "title": first.title, "status": last.status, "updated": last.updated}
+            for name, (first, last) in found.items()
+        ]
+        show.out(show.as_json(rows))
+    elif found:
+        show.out(show.table([(name, *summary(*ends)) for name, ends in found.items()]))
+
+
+@sessions.command("show")
+@click.argument("session")
+@store_flags
+def show_session(session: str) -> None:
+    """Print a session's requests and answers, with what each used."""
+    from wardian.cli.terminal.sessions import session_named, spent
+
+    cli = client()
+
+    async def read(runs: "Commands") -> None:
+        turns = []
+        for info in reversed(await runs.listed(await session_named(runs, session))):
+            if info.kind == "prompt":
+                prompts = [
+                    line["prompt"] async for line in runs.events(info.id, False) if line["type"] == "run.started"
+                ]
+                turns.append((prompts[0], await runs.result(info.id), await runs.cost(info.id)))
+        if cli.json:
+            show.out(show.as_json([{"prompt": text, "result": result, "cost": cost} for text, result, cost in turns]))
+        for text, result, cost in () if cli.json else turns:
+            answer = result.output or result.error or ""
+            show.out(f"> {text}\n{answer if isinstance(answer, str) else show.as_json(answer)}")
+            show.out(f"{result.run_id} {result.status} · {spent(result.usage, cost)}\n")
+
+    cli.do(read)
 
 
 @sessions.command("export")

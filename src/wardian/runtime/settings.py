@@ -49,7 +49,7 @@ NAMES = Kind(str, "NAMES", "names with spaces between them")
 
 
 class Setting(NamedTuple):
-    """`field` is its name in `Options` or `Limits`, if that differs. `also` is HyperAgent's variable for it."""
+    """`field` is its name in `Options` or `Limits`, if that differs. `also` has the originals' variables for it."""
 
     name: str
     kind: Kind
@@ -83,7 +83,7 @@ class Setting(NamedTuple):
 
 S = Setting
 RUN_SETTINGS = (
-    S("model", MODEL, "The model. Default: that of the provider whose key is set.", "COPILOT_MODEL"),
+    S("model", MODEL, "The model. Default: that of the provider whose key is set.", "HYPHA_MODEL COPILOT_MODEL"),
     S("fallback_model", MODEL, "Takes over when the model fails."),
     S("reasoning_effort", EFFORT, "How hard the model thinks.", "HYPERAGENT_REASONING_EFFORT"),
     S("audit_effort", EFFORT, "How hard it thinks when it audits a plugin."),
@@ -192,8 +192,10 @@ class Settings:
             self.file, config = self.home / "config.json", None
         self.chosen = _read_config(self.file, required=bool(config))
         for setting in SETTINGS.values():
-            for variable in setting.also, setting.variable:
+            for variable in *setting.also.split(), setting.variable:
                 if value := os.environ.get(variable, "").strip():
+                    if variable == "HYPHA_MODEL" and (provider := os.environ.get("HYPHA_PROVIDER", "").strip()):
+                        value = f"{provider}:{value}"
                     self.chosen[setting.name] = setting.parse(value, variable)
         self.given = {name: value for name, value in given.items() if value is not None}
         for name, value in given.items():
@@ -284,6 +286,7 @@ def _read_config(path: Path, required: bool) -> dict[str, Any]:
         raise UsageError(f"{path} is not valid JSON: {error}. Comments and trailing commas are not allowed.") from error
     if not isinstance(config, dict):
         raise UsageError(f'{path} must hold one JSON object, such as {{"maxSteps": 100}}.')
+    config.pop("maxAuditLogSizeMb", None)  # HyperAgent's, for a log file. Here the store is the audit log.
     by_key = {setting.key: setting for setting in (SETTINGS | _SECTIONS).values()}
     for key in config.keys() - by_key.keys():
         raise UsageError(f"{path} has the unknown key {key!r}. {suggest(key, by_key)}")

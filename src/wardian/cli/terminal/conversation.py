@@ -53,7 +53,8 @@ class Conversation:
     """
 
     def __init__(self, client: Client, session: str | None, code: int, attached: "Sequence[Attachment]") -> None:
-        self.client, self.settings, self.session, self.code = client, client.settings, session, code
+        self.client: Client = client
+        self.settings, self.session, self.code = client.settings, session, code
         self.failed = 0
         self.attached = list(attached)
         self.skills: list[str] = []

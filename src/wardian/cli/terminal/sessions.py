@@ -15,6 +15,7 @@ from wardian.core.messages import Usage
 from wardian.core.result import Result
 
 if TYPE_CHECKING:
+    from wardian.cli.client import Client
     from wardian.cli.terminal.conversation import Conversation
     from wardian.runtime.runs import Runs
     from wardian.store.store import RunInfo
@@ -43,12 +44,17 @@ def _last_request(talk: "Conversation") -> str:
     return found[0].id
 
 
-def _sessions(talk: "Conversation") -> "dict[str, tuple[RunInfo, RunInfo]]":
+def overview(client: "Client") -> "dict[str, tuple[RunInfo, RunInfo]]":
     """The first and last request of each, the latest first."""
     found: dict[str, tuple[RunInfo, RunInfo]] = {}
-    for run in talk.client.do(lambda runs: runs.listed(requests=True)):
+    for run in client.do(lambda runs: runs.listed(requests=True)):
         found[run.session] = run, found.get(run.session, (run, run))[1]
     return found
+
+
+def summary(first: "RunInfo", last: "RunInfo") -> tuple[str, str]:
+    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(last.updated / 1000))
+    return when, f"{'' if last.finished else f'[{last.status}] '}{show.one_line(first.title, 80)}"
 
 
 @command("/new")
@@ -71,12 +77,8 @@ def clear(talk: "Conversation") -> None:
 def sessions(talk: "Conversation", everything: str = "") -> None:
     """List the latest sessions."""
     rows = [
-        (
-            f"{'*' if name == talk.session else ' '} {name}",
-            time.strftime("%Y-%m-%d %H:%M", time.localtime(last.updated / 1000)),
-            f"{'' if last.finished else f'[{last.status}] '}{show.one_line(first.title, 80)}",
-        )
-        for name, (first, last) in _sessions(talk).items()
+        (f"{'*' if name == talk.session else ' '} {name}", *summary(*ends))
+        for name, ends in overview(talk.client).items()
     ]
     talk.table(rows if everything else rows[:LISTED])
     if rows[LISTED:] and not everything:
@@ -93,11 +95,11 @@ async def session_named(runs: "Runs", name: str) -> str:
     return await runs.session(f"ses_{name}")
 
 
-@command("/resume", "[ID]", lambda talk: list(_sessions(talk))[:LISTED])
+@command("/resume", "[ID]", lambda talk: list(overview(talk.client))[:LISTED])
 def resume(talk: "Conversation", name: str = "") -> None:
     """Carry on this session's unfinished run, or go to another session: by default, the latest."""
     if not name and not (name := talk.session or "" if talk.unfinished() else ""):
-        name = next((other for other in _sessions(talk) if other != talk.session), "")
+        name = next((other for other in overview(talk.client) if other != talk.session), "")
         if not name:
             raise UsageError("There is no other session.")
     talk.switch(talk.client.do(lambda runs: session_named(runs, name)))
