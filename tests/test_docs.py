@@ -1,9 +1,16 @@
+import os
 import re
 import runpy
+import sys
+from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
+from loopback import js, say
 
+from wardian.cli.main import wardian
+from wardian.cli.signposts import SIGNPOSTS
+from wardian.models.catalog import PROVIDERS
 from wardian.runtime import settings
 from wardian.tools import catalog
 
@@ -15,6 +22,41 @@ GROUPS = {
     "Of the terminal": settings.DISPLAY_SETTINGS,
     "Of `serve` and `worker`": settings.SERVER_SETTINGS + settings.WORKER_SETTINGS,
 }
+VARIABLES = {
+    "WARDIAN_HOME": "The [home folder](command-line.md#settings). Default: `~/.wardian`",
+    **{
+        f"WARDIAN_{name} HYPERAGENT_{name}": f"`{flag}`"
+        for name, flag in {
+            "PROMPT": "--prompt",
+            "PROMPT_FILE": "--prompt-file",
+            "LIST_MODELS": "--list-models",
+            "RESUME_SESSION": "--resume",
+        }.items()
+    },
+    "WARDIAN_SERVER HYPHA_BASE_URL": "[`--server`](remote.md)",
+    "WARDIAN_API_KEY": "The owner's key of a [server](server.md), and the key that `--server` sends",
+    "WARDIAN_JWT_SECRET JWT_SECRET": "Signs a server's [tokens](server.md#keys-and-users)",
+    **{
+        f"WARDIAN_OWNER_{part} HYPHA_OWNER_{part}": f"The owner's {part.lower()} on a server"
+        for part in ("EMAIL", "USERNAME", "PASSWORD")
+    },
+    "HYPHA_PROVIDER HYPHA_INFERENCE_DEFAULT_BACKEND HYPHA_LLM_DEFAULT_PROVIDER": "The default [provider](models.md)",
+    **{
+        f"HYPHA_LLM_DEFAULT_{alias}_TARGET": f"The model that `default-{alias.lower()}` names"
+        for alias in ("CHAT", "FAST", "REASONING")
+    },
+    "WARDIAN_OPENAI_API": "`chat` or `responses`: [OpenAI's protocol](models.md)",
+    "WARDIAN_CACHE_SECRET": "Keeps users' [cached prefixes](models.md#reasoning-and-caching) apart",
+    "COPILOT_GITHUB_TOKEN COPILOT_CLI_PATH COPILOT_PROVIDER_*": "[GitHub Copilot](models.md#github-copilot)",
+    "WARDIAN_SERVING_CACHE_* HYPHA_SERVING_CACHE_*": "The serving cache's [policy](caches.md#settings)",
+    "WARDIAN_WORKCACHE_* HYPHA_WORKCACHE_*": "The WorkCache's [policy](caches.md#settings)",
+    "WARDIAN_REDIS_URL REDIS_URL REDIS_*": "The caches' [Redis server](caches.md#stores)",
+    "OTEL_*": "[Traces](observability.md)",
+    "HTTPS_PROXY HTTP_PROXY ALL_PROXY NO_PROXY SSL_CERT_FILE": "The [network](models.md#network)",
+    "NO_COLOR": "Turns colour off",
+}
+"""Those that stand for no row of the settings table."""
+GUIDES = [ROOT / "docs/from-hyperagent.md", ROOT / "docs/from-hypha.md"]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
 
@@ -28,6 +70,10 @@ def test_the_python_examples_run(number):
 
 def cell(text):
     return " ".join(str(text).split()).replace("|", "\\|")
+
+
+def names(text):
+    return ", ".join(f"`{name}`" for name in text.split())
 
 
 def reference():
@@ -45,7 +91,14 @@ def reference():
         lines += ["", f"### {title}", "", "| Flag | Default | Meaning | Also |", "|---|---|---|---|"]
         for s in group:
             flag = cell(f"{s.flag} {s.kind.metavar}")
-            lines.append(f"| `{flag}` | {s.default or ''} | {cell(s.help)} | {s.also and f'`{s.also}`'} |")
+            lines.append(f"| `{flag}` | {s.default or ''} | {cell(s.help)} | {names(s.also)} |")
+    lines += ["", "### Of providers", "", "[Models](models.md#your-own-server) says what each means.", ""]
+    lines += ["| Provider | Key | Address | More |", "|---|---|---|---|"]
+    for prefix, p in PROVIDERS.items():
+        more = " ".join(f"{p.family}_{name}" for name in ("ENABLED", "ENDPOINT", "TIMEOUT_MS") if p.family)
+        lines.append(f"| `{prefix}:` | `{p.key_variable}` | {names(' '.join(p.url_variables))} | {names(more)} |")
+    lines += ["", "### Other variables", "", "| Variables | Meaning |", "|---|---|"]
+    lines += [f"| {names(variables)} | {meaning} |" for variables, meaning in VARIABLES.items()]
     lines += ["", "## Tools", "", "What the model can call. An argument with `?` is optional."]
     for title, tools in ("Listed in each request", catalog.LISTED), ("Through `use_tool`", catalog.RARE):
         lines += ["", f"### {title}", "", "| Tool | Arguments | What the model is told |", "|---|---|---|"]
@@ -59,6 +112,56 @@ def reference():
 def test_the_reference_is_current():
     assert {s.name for group in GROUPS.values() for s in group} == settings.SETTINGS.keys()
     assert reference() == REFERENCE.read_text(), "Run python tests/test_docs.py."
+
+
+def test_the_reference_has_every_variable_that_the_source_names():
+    source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.py"))
+    named = set(re.findall(r'"((?:WARDIAN|HYPHA|HYPERAGENT|HYPERLIGHT|COPILOT|REDIS)_[A-Z_]*[A-Z])"', source))
+    listed = re.findall(r"`([A-Z_]+\*?)`", reference()) + [s.variable for s in settings.SETTINGS.values()]
+    assert len(named) > 40
+    assert [name for name in named if not any(fnmatch(name, pattern) for pattern in listed)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_commands_that_a_page_names_exist(page):
+    for line in re.findall(r"`wardian ([^`]*)`", page.read_text()):
+        command = wardian
+        for word in line.partition(" -- ")[0].replace("[", "").replace("]", "").split():
+            if re.fullmatch(r"--[a-z-]+", word):
+                assert word == "--help" or any(word in (*p.opts, *p.secondary_opts) for p in command.params), line
+            elif hasattr(command, "commands") and re.fullmatch(r"[a-z-]+", word):
+                assert word in command.commands or line.startswith("-"), line
+                command = command.commands.get(word, command)
+
+
+def test_the_guides_have_every_signpost():
+    text = "".join(page.read_text() for page in GUIDES)
+    spans = re.findall(r"`([^`\n]+)`", text)
+    assert [name for name in SIGNPOSTS if not any(fnmatch(name, span.replace("…", "*")) for span in spans)] == []
+
+
+@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
+def test_the_example_of_a_guide_runs(page, cli, loopback, monkeypatch):
+    old = Path(".hyperagent")
+    (old / "modules").mkdir(parents=True)
+    (old / "config.json").write_text('{"maxRiskLevel": "HIGH", "maxAuditLogSizeMb": 10, "mcpServers": {}}')
+    (old / "modules/mine.js").write_text("// @module mine\n// @author user\n\nexport const n = 541;\n")
+    Path(".env").write_text(f"HYPHA_INFERENCE_DEFAULT_BACKEND=sglang\nSGLANG_BASE_URL={loopback.url}\n")
+    Path("config.yaml").write_text("servingCache: {store: sqlite}\nserver: {port: 1}\n")
+    monkeypatch.delenv("WARDIAN_HOME")
+    monkeypatch.delenv("WARDIAN_MODEL")
+    monkeypatch.setenv("HOME", os.getcwd())
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    copied = page.name == "from-hyperagent.md"
+    code = 'import { n } from "ha:mine"; export default () => n' if copied else "export default () => 541"
+    loopback.script(js(code), say("It is 541."))
+
+    (example,) = re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
+    assert "It is 541." in cli("-ec", example, program="sh").stdout
+    assert loopback.results == ['{"result":541}']
+    assert (loopback.requests[0]["model"], Path(".wardian/cache/serving.db").exists()) == (
+        ("gpt-5.1", False) if copied else ("default", True)
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
