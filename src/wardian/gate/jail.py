@@ -10,6 +10,7 @@ import stat
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import BinaryIO
 
 from msgspec import Struct
@@ -27,7 +28,13 @@ _REASONS = {
 
 
 def _folded(path: str) -> str:
-    return unicodedata.normalize("NFC", path).casefold()
+    """It ends in one slash. Some file systems ignore case and Unicode form."""
+    return unicodedata.normalize("NFC", path).casefold().rstrip("/") + "/"
+
+
+@lru_cache(64)
+def _all_folded(paths: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(_folded, paths))
 
 
 def inside(path: str, folder: str) -> bool:
@@ -54,9 +61,7 @@ class Jail(Struct, frozen=True):
         return real
 
     def protects(self, real: str) -> bool:
-        # Some file systems ignore case and Unicode form.
-        folded = _folded(real)
-        return any(inside(folded, _folded(path)) for path in self.protected)
+        return _folded(real).startswith(_all_folded(self.protected))
 
 
 @contextmanager
