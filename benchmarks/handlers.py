@@ -152,7 +152,7 @@ async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sandbox", choices=["process", "microvm"], default="process")
     with tempfile.TemporaryDirectory() as home:
-        os.environ["WARDIAN_HOME"] = home
+        os.environ |= {"WARDIAN_HOME": home, "WARDIAN_WORKCACHE": "off"}
         bench = Bench(Path(home), parser.parse_args().sandbox)
         met = [await bench.against_quickjs(), await bench.warm_call(), await bench.large_values()]
         await bench.cold_start()

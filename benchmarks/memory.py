@@ -2,7 +2,7 @@
 
 Both get the same texts and the same 384-dimensional vectors, made beforehand, so no model's time is counted.
 LangGraph's store has no keyword search; its one way to search by text is by vector. It runs under PEERS_PYTHON, or this
-interpreter, whose sqlite3 must be able to load extensions.
+interpreter.
 """
 
 import asyncio
@@ -42,6 +42,9 @@ def embed(texts):
 
 
 def langgraph(texts, queries, folder):
+    import pysqlite3
+
+    sys.modules["sqlite3"] = pysqlite3  # The store loads an extension, which many builds of Python cannot.
     from langgraph.store.base import PutOp
     from langgraph.store.sqlite import SqliteStore
 

@@ -89,7 +89,7 @@ def verdict(met: bool) -> str:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["WARDIAN_HOME"] = folder
+        os.environ |= {"WARDIAN_HOME": folder, "WARDIAN_WORKCACHE": "off"}
         sessions = {steps: Session(Path(folder, f"{steps}.db")) for steps in (SHORT, LONG)}
         for steps, session in sessions.items():
             session.grow(steps)

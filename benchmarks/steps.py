@@ -24,6 +24,7 @@ class Model(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
     wbufsize = -1
     first_request = 0
+    answer = "done"
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
@@ -32,7 +33,8 @@ class Model(BaseHTTPRequestHandler):
         function = {"name": "stock", "arguments": json.dumps({"sku": f"A-{step}"})}
         call = {"index": 0, "id": f"call_{step}", "type": "function", "function": function}
         more = step < int(re.search(rb"steps=(\d+);", body)[1])
-        message = {"role": "assistant", **({"content": None, "tool_calls": [call]} if more else {"content": "done"})}
+        said = {"content": None, "tool_calls": [call]} if more else {"content": self.answer}
+        message = {"role": "assistant", **said}
         streamed = re.search(rb'"stream": ?true', body)
         choice = {"index": 0, "delta" if streamed else "message": message}
         reply = {

@@ -85,7 +85,7 @@ def compare(agent: Agent, path: Path, count: int, style: str) -> None:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as base:
-        os.environ |= {"WARDIAN_HOME": home, "WARDIAN_SANDBOX": "process"}
+        os.environ |= {"WARDIAN_HOME": home, "WARDIAN_SANDBOX": "process", "WARDIAN_WORKCACHE": "off"}
         agent = Agent(base_dir=base)
         compare(agent, Path(base, "small.csv"), 10, "clean")
         for style in ("clean", "timestamps", "european", "american"):

@@ -120,5 +120,5 @@ def main() -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as home:
-        os.environ["WARDIAN_HOME"] = home
+        os.environ |= {"WARDIAN_HOME": home, "WARDIAN_WORKCACHE": "off"}
         main()
