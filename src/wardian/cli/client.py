@@ -1,6 +1,8 @@
 """The command line's hold on the runtime: it blocks, shows progress, and puts a run's questions to a person."""
 
 import asyncio
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Awaitable, Callable
@@ -53,6 +55,9 @@ class Client:
         self.json = json
         self.settings = Settings((agent.settings.given if agent else {}) | given, config, env_file, flags=True)
         self._agent = agent
+        # Python's last collections take a fifth of a short command. A user's code may need them to close its files.
+        if not (agent or self.settings.chosen.get("memory_providers")):
+            atexit.register(gc.freeze)
         self.view = View(self.settings, json, self.kept)
         self._watch: Listener = lambda _: None
         self._run: str | None = None
