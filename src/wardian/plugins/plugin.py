@@ -34,8 +34,14 @@ def real_folder(ctx: Context, config: Config, current: Config) -> Config:
     return config | {"baseDir": folder}
 
 
+def folder_of(config: Config) -> str:
+    """For the model. A name that differs in each session would keep like requests out of the serving cache."""
+    folder: str = config["baseDir"]
+    return "the session's workspace" if folder.startswith("workspace:ses_") else folder
+
+
 def _in_folder(config: Config) -> str:
-    return f"in {config['baseDir']}"
+    return f"in {folder_of(config)}"
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from wardian.gate.context import Context
 from wardian.gate.preview import fold_lines
 from wardian.gate.tool import builtin
 from wardian.plugins import fs_read, fs_write
+from wardian.plugins.plugin import folder_of
 from wardian.tools.handlers import Line
 
 ENVELOPE_BYTES = 200
@@ -48,7 +49,7 @@ async def write_output(ctx: Context, path: str, content: str) -> dict[str, Any]:
     for folder in await ctx.call(fs_write.missing_folders, path=path):
         await ctx.call(fs_write.mkdir, path=folder)
     await ctx.call(fs_write.write_file, path=path, text=content)
-    directory = ctx.state.holdings.plugins["fs-write"]["baseDir"]
+    directory = folder_of(ctx.state.holdings.plugins["fs-write"])
     return {"success": True, "path": path, "bytes": len(content.encode()), "directory": directory}
 
 
