@@ -12,7 +12,7 @@ from wardian.core.state import State
 class Update(Struct, frozen=True):
     """A piece of the model's `text` or `reasoning`; a `call` with its arguments, then its `result` or `error`; or a
     `notice`. After a `retry`, the pieces since the last call are void and come again. `call` pairs a
-    result with its call, since reads overlap.
+    result with its call, since reads overlap. A result has the `arguments` too, for whoever missed the call.
     """
 
     kind: Literal["text", "reasoning", "call", "result", "error", "retry", "notice"]
@@ -20,6 +20,7 @@ class Update(Struct, frozen=True):
     run_id: str
     tool: str = ""
     call: int = 0
+    arguments: str = ""
 
 
 Listener = Callable[[Update], None]
@@ -47,8 +48,9 @@ def _update_for(state: State, event: ev.Event) -> Update | None:
             request = run.call(event.call).request
             return Update("call", request.arguments, run.id, request.name, event.call)
         case ev.CallFinished():
-            name = run.call(event.call).request.name
-            return Update("error" if event.failed else "result", event.text, run.id, name, event.call)
+            request = run.call(event.call).request
+            name, arguments = request.name, request.arguments
+            return Update("error" if event.failed else "result", event.text, run.id, name, event.call, arguments)
         case ev.RecoveryChosen() if event.strategy in ("retry", "wait", "fallback", "degrade", "reconcile"):
             kind: Literal["notice", "retry"] = "notice" if event.address else "retry"
             return Update(kind, f"{event.source}: {event.message} [{event.strategy}]", run.id)

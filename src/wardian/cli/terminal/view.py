@@ -33,7 +33,7 @@ def _request(update: Update) -> tuple[str, dict[str, Any]]:
     from wardian.gate.calls import unwrap
 
     try:
-        return unwrap(update.tool, msgspec.json.decode(update.text))
+        return unwrap(update.tool, msgspec.json.decode(update.arguments or update.text))
     except Failure:
         return update.tool, {}
 
@@ -168,7 +168,7 @@ class View:
     def _finished(self, update: Update, quietly: bool) -> None:
         failed, now = update.kind == "error", self.elapsed
         # A call that another process began has no start here.
-        tool, arguments, since = self._calls.pop(update.call, (update.tool, {}, self._tools_since))
+        tool, arguments, since = self._calls.pop(update.call, None) or (*_request(update), self._tools_since)
         if not self._calls:
             self._in_tools += now - self._tools_since
             self._tools_since = now
