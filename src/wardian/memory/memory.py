@@ -198,6 +198,8 @@ class Memory:
         texts = dict.fromkeys(version.content for version in versions[-100:] if len(version.content.encode()) >= 12)
         sessions = await sessions_quoting(self.store, self.user, [id, *texts])
         await self.services[Caches].forget(self.config, self.user)
+        async with self.store.db.transaction():  # A server keeps its answers about a memory under that id.
+            await self.store.db.rows("DELETE FROM replies WHERE user_id = ? AND session = ?", self.user, id)
         await self.provider.erase(self.user, id)
         return sessions
 
