@@ -96,7 +96,8 @@ class Tool(Generic[P, R]):
     @cached_property
     def signature(self) -> str:
         """How code calls it."""
-        return (self.camel and self.function.__doc__) or f"{self.name}({{{', '.join(self.parameters)}}})"
+        written = " ".join((self.function.__doc__ or "").split()) if self.camel else ""
+        return written or f"{self.name}({{{', '.join(self.parameters)}}})"
 
     def bind(self, args: list[Any]) -> dict[str, Any]:
         """From code, built-in functions take their arguments by position, and other tools take one object."""

@@ -156,7 +156,8 @@ async def read_file_chunk_binary(ctx: Context, path: str, offset: Count, length:
 
 @builtin("read", "readTable", plugin="fs-read")
 async def read_table(ctx: Context, path: str, options: dict[str, Any] | None = None) -> Output:
-    """readTable(path, {sheet, totals: false, text: [column]}?) -> [{column: number|text|ISO date|null}] from CSV, TSV, JSONL, XLSX"""
+    """readTable(path, {sheet, totals: false, text: [column]}?) -> [{column: number|text|ISO date|null}]
+    from CSV, TSV, JSONL, XLSX"""
     try:
         given = msgspec.to_builtins(msgspec.convert(options or {}, Options))
     except msgspec.ValidationError as error:
