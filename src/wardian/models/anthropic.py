@@ -189,9 +189,7 @@ class BlockReader:
             call = self._open[index] = DraftCall(block.name or "", [json.dumps(block.input)] if block.input else [])
             draft.calls.append(call)
         elif block.type in ("thinking", "redacted_thinking"):
-            place = len(str(draft.text)), len(draft.calls)
-            thought = self._open[index] = DraftReasoning(block.type, place, block.data or "")
-            draft.reasoning.append(thought)
+            self._open[index] = draft.begin_thought(block.type)
         self._add(index, block)
 
     def _add(self, index: int, part: _Part) -> None:
@@ -200,7 +198,7 @@ class BlockReader:
             block.pieces.append(part.partial_json or "")
         elif isinstance(block, DraftReasoning):
             self._draft.think(block, part.thinking or "")
-            block.signature += part.signature or ""
+            block.signature.append(part.data or part.signature or "")
         elif part.text:
             self._draft.say(part.text)
 

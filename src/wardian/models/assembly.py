@@ -1,10 +1,8 @@
 """From the bytes of a response, however they are split, to a draft of the reply. No I/O."""
 
-import json
-
 import msgspec
 
-from wardian.models.draft import Draft
+from wardian.models.draft import Draft, read_json
 from wardian.models.endpoint import Endpoint
 from wardian.models.errors import error_in
 from wardian.models.ollama import OllamaChat
@@ -32,9 +30,8 @@ class Assembly:
         if event.kind == "error":
             raise self._endpoint.refusal(self._wire.name, event.text)
         try:
-            # msgspec's own decoder refuses half a surrogate pair, which a delta may well end with.
-            data = json.loads(event.text)
-        except (ValueError, RecursionError):
+            data = read_json(event.text)
+        except ValueError:
             cut = event.kind == "data" or event.text.lstrip().startswith("{")
             raise (self._endpoint.broke_off() if cut else self._endpoint.foreign(event.text)) from None
         if not isinstance(data, dict):
@@ -43,7 +40,7 @@ class Assembly:
             raise self._endpoint.refusal(self._wire.name, event.text)
         try:
             (reader.whole if event.kind == "body" else reader.event)(data)
-        except msgspec.ValidationError:
+        except (msgspec.ValidationError, UnicodeEncodeError):  # The second is for a lone surrogate in a key.
             raise self._endpoint.foreign(event.text) from None
         if event.kind == "body" and not draft.complete:
             raise self._endpoint.foreign(event.text)

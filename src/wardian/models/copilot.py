@@ -152,7 +152,7 @@ class _Turn:
                     draft.usage += Usage(*(count or 0 for count in counts))
                     draft.truncated = event.finish_reason == "length"
                 case events.AssistantMessageData():
-                    draft.say("" if str(draft.text) else event.content)
+                    draft.say("" if draft.text.length else event.content)
                     requests = event.tool_requests or []
                     for request in requests:
                         value = request.arguments

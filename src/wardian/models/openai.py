@@ -18,7 +18,7 @@ from wardian.models.model import Prompt
 from wardian.models.wire import NO_OUTPUT, NO_REPLY, NO_REQUEST, Json, bearer, call_id, content, tool_name
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
-DETAIL_TEXT: dict[object, str] = {"reasoning.text": "text", "reasoning.summary": "summary"}
+DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
 ABORTED = ("error", "abort", "insufficient_system_resource")
 SERVED = "default"
 """The name for whichever model a server of one's own has loaded."""
@@ -93,7 +93,7 @@ def _call(call: ToolCall, extra: Json | None) -> Json:
 def _detail(block: Reasoning, calls: tuple[ToolCall, ...]) -> Json:
     """One of OpenRouter's reasoning details. If it names a call, it must do so by the id that we gave the call."""
     detail: Json = json.loads(block.signature)
-    if text_field := DETAIL_TEXT.get(detail.get("type")):
+    if text_field := DETAIL_TEXT.get(str(detail.get("type"))):
         detail[text_field] = block.text
     return detail | {"id": call_id(calls[block.after[1] - 1].id)} if block.after[1] else detail
 
@@ -147,8 +147,10 @@ class _Chunk(Struct):
 class ChunkReader:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
-        self._by_index: dict[int | None, DraftCall] = {}
-        self._by_id: dict[tuple[int | None, str | None], DraftCall] = {}
+        draft.before_finish = self._seal_details
+        # These three give a call's number, from 1.
+        self._by_index: dict[int | None, int] = {}
+        self._by_id: dict[tuple[int | None, str | None], int] = {}
         self._numbers: dict[str, int] = {}
         self._details: list[tuple[Json, DraftReasoning]] = []
 
@@ -185,8 +187,11 @@ class ChunkReader:
             draft.say(text)
         for call in delta.tool_calls or ():
             self._add_call(call)
+
+    def _seal_details(self) -> None:
         for fields, block in self._details:
             block.after = 0, self._numbers.get(str(fields.get("id")), 0)
+            block.signature = [json.dumps(fields, ensure_ascii=False)]
 
     def _add_detail(self, piece: Json) -> None:
         """A block of text comes in pieces, and its signature with the last. It is valid only when joined again."""
@@ -197,7 +202,6 @@ class ChunkReader:
             self._draft.reasoning.append(self._details[-1][1])
         fields, block = self._details[-1]
         fields |= {key: value for key, value in piece.items() if key != text_field and value not in (None, "")}
-        block.signature = well_formed(json.dumps(fields, ensure_ascii=False))
         if text_field:
             self._draft.think(block, str(piece.get(text_field) or ""))
 
@@ -206,21 +210,22 @@ class ChunkReader:
         function = piece.function or _Function()
         name, arguments = function.name or "", function.arguments
         text = arguments if isinstance(arguments, str) else "" if arguments is None else json.dumps(arguments)
-        call = self._by_id.get((piece.index, piece.id)) if piece.id else None
-        if call is None and not (piece.id and name):
-            call = self._by_index.get(piece.index)
-        if call is None or (name and call.name and (name != call.name or _starts_again(call, text))):
-            call = DraftCall(name)
-            self._draft.calls.append(call)
+        calls = self._draft.calls
+        number = self._by_id.get((piece.index, piece.id)) if piece.id else None
+        if not number and not (piece.id and name):
+            number = self._by_index.get(piece.index)
+        if not number or _is_another(calls[number - 1], name, text):
+            calls.append(DraftCall(name))
+            number = len(calls)
+        call = calls[number - 1]
         call.name = call.name or name
         call.pieces.append(text)
-        self._by_index[piece.index] = self._by_id[piece.index, piece.id] = call
+        self._by_index[piece.index] = self._by_id[piece.index, piece.id] = number
         if piece.id:
-            self._numbers.setdefault(piece.id, len(self._draft.calls))
+            self._numbers.setdefault(piece.id, number)
         if piece.extra_content:
-            number = next(number for number, each in enumerate(self._draft.calls, 1) if each is call)
             extra = json.dumps(piece.extra_content, ensure_ascii=False)
-            self._draft.reasoning.append(DraftReasoning("extra_content", (0, number), extra))
+            self._draft.reasoning.append(DraftReasoning("extra_content", (0, number), [extra]))
 
     def _finish(self, reason: str) -> None:
         if reason.startswith("content_filter"):
@@ -231,5 +236,5 @@ class ChunkReader:
         self._draft.complete = True
 
 
-def _starts_again(call: DraftCall, text: str) -> bool:
-    return text.startswith("{") and not call.finish(cut_off=True).problem
+def _is_another(call: DraftCall, name: str, text: str) -> bool:
+    return bool(name and call.name) and (name != call.name or (text.startswith("{") and call.is_closed()))

@@ -148,14 +148,12 @@ class ItemReader:
             self._stop(response)
 
     def _opened(self, form: str) -> DraftReasoning:
-        if self._block is None:
-            self._block = DraftReasoning(form, (len(str(self._draft.text)), len(self._draft.calls)))
-            self._draft.reasoning.append(self._block)
+        self._block = self._block or self._draft.begin_thought(form)
         return self._block
 
     def _start(self, item: _Item) -> None:
         if item.type == "message":
-            if str(self._draft.text):
+            if self._draft.text.length:
                 self._draft.say("\n\n")
             self._opened("phase")
 
@@ -166,11 +164,11 @@ class ItemReader:
             draft.calls.append(DraftCall(item.name, [item.arguments]))
         elif item.type == "message":
             draft.say(missed)
-            self._opened("phase").signature = item.phase or ""
+            self._opened("phase").signature = [item.phase or ""]
         elif item.type == "reasoning":
             block = self._opened("encrypted_content")
             draft.think(block, missed)
-            block.signature = item.encrypted_content or ""
+            block.signature = [item.encrypted_content or ""]
         self._block, self._streamed = None, False
 
     def _stop(self, response: _Response) -> None:

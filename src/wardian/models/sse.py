@@ -4,6 +4,7 @@ Conforming parsers drop what we most need when things go wrong: llama.cpp's `err
 a stream at all.
 """
 
+from codecs import BOM_UTF8
 from typing import Literal, NamedTuple
 
 from wardian.core.failures import Failure
@@ -48,6 +49,7 @@ class EventParser:
         return events
 
     def _read(self, line: bytes) -> Event | None:
+        line = line.removeprefix(BOM_UTF8)
         if self._json_lines and line.startswith(b"{"):
             self._streaming = True
             return Event("data", line.decode(errors="replace"))

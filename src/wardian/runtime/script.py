@@ -10,8 +10,9 @@ from typing import Any
 from wardian.core.failures import UsageError
 from wardian.core.messages import ToolCall
 from wardian.core.values import encode
+from wardian.models.draft import read_json
 
-_HEADER = re.compile(r"(?:\s*//.*)*")
+_HEADER = re.compile(r"(?:\s*//.*)*+")
 _ENABLE = re.compile(r"^// @enable +(\S+)(.*)", re.MULTILINE)
 
 
@@ -25,9 +26,11 @@ def calls_of(code: str, event: Any) -> tuple[ToolCall, ...]:
     header = _HEADER.match(code)
     for name, text in _ENABLE.findall(header[0] if header else ""):
         try:
-            config = json.loads(text.strip() or "{}")
-        except (ValueError, RecursionError) as error:
+            config = read_json(text.strip() or "{}")
+        except ValueError as error:
             raise UsageError(f"The config after `// @enable {name}` is not JSON: {error}.") from error
+        if not isinstance(config, dict):
+            raise UsageError(f"The config after `// @enable {name}` must be a JSON object, in braces.")
         if name == "limits":
             calls.append(("configure_sandbox", config))
         elif name.startswith("mcp-"):

@@ -13,6 +13,8 @@ _NO_EXPORT = re.compile(r"module '(.+)' does not provide an export named '(.+)'"
 _COMPLAINT = re.compile(r"\w*Error: (\w+): ")
 """A built-in module starts its complaint about an argument with the function's name."""
 _EXCERPT = 160
+_HINTED = 2000
+"""How much of a message is searched for a hint. The code chooses its length, and the search blocks the host."""
 _MOST_SIGNATURES = 3
 
 
@@ -72,7 +74,7 @@ def crash(status: int, stderr: str, limits: Limits) -> str:
 
 
 def is_out_of_memory(failed: Failed) -> bool:
-    return failed.message.startswith("RangeError") and bool(_OUT_OF_MEMORY.search(failed.message))
+    return failed.message.startswith("RangeError") and bool(_OUT_OF_MEMORY.search(failed.message[:_HINTED]))
 
 
 def refused_import(job: Job, specifier: str, referrer: str, reason: str) -> Problem:
@@ -87,7 +89,7 @@ def compile_problem(job: Job, failed: Failed, imported: list[str]) -> Problem:
             message = f"`return` is only valid inside a function. {hints.FORM}"
             return _problem(job, "structure", message, failed.module, failed.line)
         return _problem(job, "syntax", failed.message, failed.module, failed.line)
-    if not (missing := _NO_EXPORT.search(failed.message)):
+    if not (missing := _NO_EXPORT.search(failed.message[:_HINTED])):
         return Problem("import", failed.message)
     specifier, name = missing.groups()
     message = hints.no_export(job, specifier, name)
@@ -121,7 +123,7 @@ def runtime_error(
     if not signature and failed.message.startswith(("TypeError", "SyntaxError")):
         signature = hints.host_signatures(job, used[-_MOST_SIGNATURES:])
     headline = heap_limit(job.limits) if is_out_of_memory(failed) else f"Runtime error: {failed.message}"
-    hint = hints.for_error(job, failed.message, imported) or (signature and f"Signature: {signature}")
+    hint = hints.for_error(job, failed.message[:_HINTED], imported) or (signature and f"Signature: {signature}")
     return "\n".join(filter(None, [headline, *places.values(), hint]))
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from wardian.sandbox.job import HostCall, Job
 
 GUEST = Path(__file__).parent / "guest"
+_LONGEST_NAME = 200
 
 
 class ImportRefused(Exception):
@@ -64,7 +65,7 @@ def allows(job: Job, call: HostCall) -> bool:
 
 def nearest(name: str, choices: Iterable[str]) -> str | None:
     by_lower = {choice.lower(): choice for choice in choices}
-    matches = difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=0.5)
+    matches = difflib.get_close_matches(name[:_LONGEST_NAME].lower(), by_lower, n=1, cutoff=0.5)
     return by_lower[matches[0]] if matches else None
 
 

@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
-_PATTERN_FIELDS = {
+_NAMING_FIELDS = {
+    "function_declaration": "name",
+    "generator_function_declaration": "name",
+    "class_declaration": "name",
     "variable_declarator": "name",
     "pair_pattern": "value",
     "assignment_pattern": "left",
@@ -30,15 +33,16 @@ def parse(data: bytes) -> "Node":
 
 def declared_names(node: "Node") -> list[str]:
     """The names that a declaration or a destructuring pattern binds."""
-    if node.type in ("identifier", "shorthand_property_identifier_pattern"):
-        return [text_of(node)]
-    if node.type in _PATTERN_FIELDS:
-        return declared_names(field_of(node, _PATTERN_FIELDS[node.type]))
-    if node.type in ("function_declaration", "generator_function_declaration", "class_declaration"):
-        return [text_of(field_of(node, "name"))]
-    if node.type.endswith(("_declaration", "_pattern")):
-        return [name for child in node.named_children for name in declared_names(child)]
-    return []
+    names, pending = [], [node]
+    while pending:
+        node = pending.pop()
+        if node.type in ("identifier", "shorthand_property_identifier_pattern"):
+            names.append(text_of(node))
+        elif node.type in _NAMING_FIELDS:
+            pending.append(field_of(node, _NAMING_FIELDS[node.type]))
+        elif node.type.endswith(("_declaration", "_pattern")):
+            pending += reversed(node.named_children)
+    return names
 
 
 def renaming(specifier: "Node") -> tuple[str, str]:

@@ -25,9 +25,9 @@ def split(text: str) -> tuple[Fields, str]:
     end = lines.index("---", 1)
     head = [line for line in lines[1:end] if line and not line.startswith("#")]
     blocks: dict[str, list[str]] = {}
-    block = None
+    block, indent = None, head[0][: -len(head[0].lstrip())] if head else ""
     for line in head:
-        if key := _KEY.fullmatch(line.removeprefix(head[0][: -len(head[0].lstrip())])):
+        if key := _KEY.fullmatch(line.removeprefix(indent)):
             if (name := re.sub("[-_]", "", key[1].lower())) in blocks:
                 raise Failure(f"It has `{key[1]}` twice. Keep one.")
             block = blocks[name] = [key[2].strip()]

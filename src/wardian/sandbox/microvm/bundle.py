@@ -13,7 +13,8 @@ from wardian.sandbox.syntax import parse, text_of
 
 _IMPORT = "$wardianImport"
 _MODULE_SYNTAX = re.compile(
-    r"""(?:^|(?<=[;}]))[ \t]*(?:import\b[\w\s{},*$]*["'][^"'\n]*["']|export\s*\{[\w\s,$]*\}|export(\s+default)?\b)""",
+    r"""(?:^|(?<=[;}]))[ \t]*(?:import\b(?:(?!\bimport\b)[\w\s{},*$])*+["'][^"'\n]*["']"""
+    r"""|export\s*\{[\w\s,$]*\}|export(\s+default)?\b)""",
     re.M,
 )
 
