@@ -34,7 +34,7 @@ export default function () {
     transition: "push", layout: ["layered", "vertical"], align: "right", valign: "bottom", dash: "dot",
     headType: "oval", headSize: "large", shape: "heart", glow: { color: "123456" }, shadow: {}, theme: "sunset",
     chartPosition: { w: 4 }, viewBox: { w: 9, h: 9 }, style: { fontSize: 11 }, colors: [["123456"]],
-    labelThreshold: 40, language: "js", categories: [["x", "y"]], headers: [words],
+    labelThreshold: 40, numberFormat: "$0", language: "js", categories: [["x", "y"]], headers: [words],
     barSeries: [[{ values: [3, 4] }]], lineSeries: [[{ values: [3, 4] }]],
   };
   const build = (name, options) => {

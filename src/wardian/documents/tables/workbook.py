@@ -3,7 +3,7 @@
 import io
 import re
 import zipfile
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime, time, timedelta
 from typing import Any
@@ -106,11 +106,14 @@ class Workbook:
             return
         with _explained():
             styles = parts.currency_styles(self._archive)
-        for column, signs in parts.currencies(self._xml(name), styles).items() if styles else ():
-            cells = [row[column] for row in rows if column < len(row)]
+        columns = list(zip(*rows, strict=True)) if styles else []
+        typed = [_typed_signs(cells) for cells in columns]
+        if not columns or (only_mixed and len(set(styles.values()).union(*typed)) < 2):
+            return
+        for column, signs in parts.currencies(self._xml(name), styles).items():
+            cells = columns[column] if column < len(columns) else ()
             amounts = {at: sign for at, sign in signs.items() if at < len(cells) and type(cells[at]) is float}
-            typed = (cell for cell in cells if isinstance(cell, str) and kind_of(cell.strip()) == "number")
-            if not only_mixed or len({*amounts.values(), *re.findall(MONEY, " ".join(typed))}) > 1:
+            if amounts and (not only_mixed or len(typed[column].union(amounts.values())) > 1):
                 for at, sign in amounts.items():
                     rows[at][column] = f"{sign}{cells[at]:.15g}"
 
@@ -119,6 +122,12 @@ class Workbook:
             with _explained():
                 self._unpacked = name, parts.sheet_xml(self._archive, name)
         return self._unpacked[1]
+
+
+def _typed_signs(cells: Sequence[Cell]) -> set[str]:
+    """Those of amounts that were typed as text among stored numbers."""
+    texts = {cell for cell in cells if isinstance(cell, str)} if float in map(type, cells) else ()
+    return {sign for text in texts if kind_of(text.strip()) == "number" for sign in re.findall(MONEY, text)}
 
 
 def _plain(cell: int | date | time | timedelta | CellError) -> Cell:
