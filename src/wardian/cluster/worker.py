@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from importlib.metadata import version
+from typing import Any
 
 from temporalio import activity
 from temporalio.worker import Worker
@@ -59,7 +60,7 @@ class _Equipped(App):
 class _Advancer:
     def __init__(self, resources: Resources, settings: Settings, app: App, engine: Engine) -> None:
         self._resources, self._settings, self._engine = resources, settings, engine
-        names = ("auto", "process") if settings["sandbox"] in (None, "auto") else (settings["sandbox"],)
+        names: list[Any] = ["auto", "process"] if settings["sandbox"] in (None, "auto") else [settings["sandbox"]]
         sandboxes = frozenset(engines.choose(name, settings.home) for name in names)
         self._app = _Equipped(**vars(app), providers=resources.models, sandboxes=sandboxes)
         self._tasks: dict[str, asyncio.Task[float | None]] = {}
