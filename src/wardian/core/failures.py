@@ -59,3 +59,11 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if near := get_close_matches(name, names, n=1):
         return f"Did you mean {near[0]}?"
     return f"Choose from: {', '.join(names[:50])}." if names else "There are none."
+
+
+def needs_extra(what: str, extra: str) -> str:
+    """The error for an optional part that is not installed."""
+    return (
+        f"{what} needs the `{extra}` extra. In your clone of Wardian, run: pip install '.[{extra}]' "
+        f"(or, with uv: uv sync --inexact --extra {extra})"
+    )

@@ -2,12 +2,9 @@
 
 from importlib.util import find_spec
 
-from wardian.core.failures import Failure
+from wardian.core.failures import Failure, needs_extra
 
 
 def require(*modules: str) -> None:
     if not all(map(find_spec, modules)):
-        raise Failure(
-            "This needs the `documents` extra. In your clone of Wardian, run: pip install '.[documents]' "
-            "(or, with uv: uv sync --extra documents)"
-        )
+        raise Failure(needs_extra("This", "documents"))
