@@ -13,7 +13,7 @@ from services import PASSWORD, free_ports
 
 from wardian import Agent, StoreError, UsageError, tool
 from wardian.core import events as ev
-from wardian.store import postgres
+from wardian.store import postgres, postgres_pool
 from wardian.store.leases import Fenced
 from wardian.store.location import locate
 from wardian.store.log import own
@@ -143,7 +143,7 @@ async def test_nobody_loses_a_lease_because_the_database_was_down(location, stor
 
 @on_postgres
 async def test_a_database_that_stays_away_is_named(store, postgres_server, monkeypatch):
-    monkeypatch.setattr(postgres, "RECONNECT_SECONDS", 0.1)
+    monkeypatch.setattr(postgres_pool, "RECONNECT_SECONDS", 0.1)
     postgres_server.stop()
     try:
         with pytest.raises(StoreError, match=r"wardian@127.* cannot be reached"):

@@ -35,7 +35,7 @@ _STEP_EVENTS = (ev.ModelReplied, ev.CallStarted, ev.CallFinished, ev.RecoveryCho
 _json = msgspec.json.Encoder()
 _msgpack = msgspec.msgpack.Encoder()
 _SAVED = RunInfo.__struct_fields__[:-1]
-_SAVE_RUN = f"""
+SAVE_RUN = f"""
     INSERT INTO runs ({", ".join(_SAVED)}, result) VALUES ({"?, " * len(_SAVED)}?)
     ON CONFLICT (id) DO UPDATE SET status = excluded.status, updated = excluded.updated,
         last_call = excluded.last_call, journal_bytes = excluded.journal_bytes, result = excluded.result,
@@ -73,10 +73,6 @@ def project(session: str, state: State, seq: int, event: ev.Event) -> tuple[Any,
         waits_for=wait.kind if wait else None, due=wait.due if wait and not run.paused else None,
     )  # fmt: skip
     return (*astuple(info)[:-1], _json.encode(result_of(session, run)))
-
-
-async def save_runs(store: Store, rows: list[tuple[Any, ...]]) -> None:
-    await store.db.many(_SAVE_RUN, rows)
 
 
 class Log:
@@ -238,7 +234,7 @@ class Log:
             " ON CONFLICT (session, call, address) DO UPDATE SET crc = excluded.crc, body = excluded.body",
             batch.entries,
         )
-        await save_runs(self.store, batch.runs)
+        await db.many(SAVE_RUN, batch.runs)
         await db.many("UPDATE runs SET expired = 1 WHERE id = ? AND session = ?", batch.expired)
         for letter, refusal in batch.settled.items():
             await self.store.mail.settle(letter, refusal)

@@ -9,7 +9,7 @@ from wardian.core.fold import apply
 from wardian.core.fsm import IllegalEvent
 from wardian.core.state import State
 from wardian.store import artifacts, contents
-from wardian.store.log import own, project, save_runs
+from wardian.store.log import SAVE_RUN, own, project
 from wardian.store.store import END, Damaged, Store, now_ms
 
 DAY_MS = 86_400_000
@@ -161,5 +161,5 @@ async def rebuild(store: Store) -> None:
                 async with db.transaction(sync=True):
                     expired = await db.rows("SELECT id FROM runs WHERE session = ? AND expired = 1", session)
                     await db.rows("DELETE FROM runs WHERE session = ?", session)
-                    await save_runs(store, rows)
+                    await db.many(SAVE_RUN, rows)
                     await db.many("UPDATE runs SET expired = 1 WHERE id = ?", expired)
