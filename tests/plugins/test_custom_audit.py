@@ -131,6 +131,7 @@ def test_the_user_can_raise_the_ceiling_but_not_for_eval(bench):
     [
         ({"hostModules": []}, "hostModules"),
         ({"hostModules": ["fs-write"]}, "fs-write belongs to Wardian"),
+        ({"hostModules": ["skills"]}, "skills belongs to Wardian"),
         ({"version": "v1"}, "version"),
         ({"permissions": {"run": ["ls"]}}, "unknown field `run`"),
         ({"files": {"plugin.json": "{,}"}}, "not JSON"),

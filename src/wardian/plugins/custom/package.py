@@ -16,7 +16,7 @@ from wardian.plugins.catalog import PLUGINS, custom_names
 
 ENTRIES = ("plugin.py", "index.ts", "index.js")
 MAX_ENTRIES, MAX_BYTES = 5_000, 32 << 20
-_RESERVED = ("tools", "compute", "runtime", "shared-state", *PLUGINS)
+_RESERVED = ("tools", "skills", "compute", "runtime", "shared-state", *PLUGINS)
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}\Z")]
 
 
