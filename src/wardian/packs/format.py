@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from wardian.core.process import Level
+
 Id = Annotated[str, Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=1)]
 Millis = Annotated[int, Meta(ge=0)]
@@ -15,7 +17,6 @@ Ids = tuple[Id, ...]
 
 Risk = Literal["low", "medium", "high", "critical"]
 Trust = Literal["trusted", "reviewed", "untrusted"]
-SideEffect = Literal["none", "read", "write", "external_effect", "irreversible"]
 MemoryType = Literal["working", "episodic", "semantic", "procedural", "artifact", "governance"]
 Check = Literal["event_types", "state_path", "tool_calls", "policy_decisions", "output_contract"]
 
@@ -185,7 +186,7 @@ class CachePolicy(Part, frozen=True):
 
 
 class Semantics(Part, frozen=True):
-    side_effect_level: SideEffect | None = None
+    side_effect_level: Level | None = None
     idempotency: Literal["none", "caller_key", "derived_key", "provider_key", "intrinsic"] | None = None
 
 
@@ -213,7 +214,7 @@ class Governance(Part, frozen=True):
 
 class ToolSpec(Item, frozen=True):
     input_schema: Schema
-    side_effect_level: SideEffect
+    side_effect_level: Level
     output_schema: Schema | None = None
     revision: str | None = None
     enabled: bool = True
@@ -339,7 +340,7 @@ class BusinessRule(Item, frozen=True):
 
 class Rule(Item, frozen=True):
     effect: Literal["allow", "deny", "require_human_review"]
-    side_effect_levels: tuple[SideEffect, ...] | None = None
+    side_effect_levels: tuple[Level, ...] | None = None
     scopes: Ids | None = None
     expression: Guard = ""
 

@@ -1,7 +1,6 @@
 """From files to a checked pack."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from os import PathLike
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 from wardian.core.failures import UsageError, suggest
 from wardian.packs import checks, reader
 from wardian.packs.format import Pack
-from wardian.packs.problems import Problem, Refused, dotted
+from wardian.packs.problems import Problem, dotted
 from wardian.packs.reader import Node
 from wardian.packs.shape import MAX_PROBLEMS, shaped
 
@@ -42,14 +41,6 @@ class Loaded:
         if found:
             lines = [text for *_, text in sorted(found[:MAX_PROBLEMS])]
             raise UsageError("\n".join(lines + ["There are more problems."] * (len(found) > MAX_PROBLEMS)))
-
-    @contextmanager
-    def located(self) -> Iterator[None]:
-        try:
-            yield
-        except Refused as refused:
-            self.refuse(refused.problems)
-            raise
 
 
 def load(source: Source, overlays: Iterable[Source] = (), name: str | None = None) -> Pack:
