@@ -24,21 +24,23 @@ def attached(names: Iterable[str]) -> str:
     return listed and f"[Attached, for host:fs-read and read_input: {listed}]"
 
 
+def _is_new(state: State, title: str, text: str) -> bool:
+    """Guidance is said once, for as long as the conversation holds it. This notes it as said."""
+    said = state.holdings.said
+    earlier, said[title] = said.get(title), crc32(text.encode())
+    return earlier != said[title]
+
+
 def request_of(state: State, run: Run, notes: list[str], guides: dict[str, str]) -> UserMessage:
-    """Guidance is said once, for as long as the conversation holds it."""
-    parts, said = [run.prompt, *filter(None, notes)], state.holdings.said
+    parts = [run.prompt, *filter(None, notes)]
     if state.agent.process and run.brief.metadata:
         parts.append(f"[Metadata]\n{encode(run.brief.metadata).decode()}")
     for title, text in guides.items():
-        if said.get(title) != (checksum := crc32(text.encode())):
-            said[title] = checksum
+        if _is_new(state, title, text):
             parts.append(f"[{title}]\n{text}")
         elif title in run.brief.skills:
             parts.append(f"[{title}: as above]")
-    for memory, text in run.brief.recalled.items():
-        if said.get(memory) != (checksum := crc32(text.encode())):
-            said[memory] = checksum
-            parts.append(text)
+    parts += [text for memory, text in run.brief.recalled.items() if _is_new(state, memory, text)]
     return UserMessage("\n\n".join(parts), run.brief.images)
 
 
@@ -70,10 +72,8 @@ def compact(state: State, run: Run, event: ev.Compacted) -> None:
 
 def _guides(state: State, process: Process, flow: Flow) -> Iterator[str]:
     for title in process.stages[flow.stage].guides:
-        text, said = process.guides[title], state.holdings.said
-        checksum = crc32(text.encode())
-        yield f"[{title}: as above]" if said.get(title) == checksum else f"[{title}]\n{text}"
-        said[title] = checksum
+        text = process.guides[title]
+        yield f"[{title}]\n{text}" if _is_new(state, title, text) else f"[{title}: as above]"
 
 
 def briefing(state: State, process: Process, flow: Flow) -> str:

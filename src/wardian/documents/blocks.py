@@ -133,6 +133,12 @@ def holds_figures(column: int, cells: Iterable[str]) -> bool:
     return bool(texts) and all(len(text) <= 40 and _FIGURE.fullmatch(text) for text in texts)
 
 
+def shared_out(room: float, least: list[float], most: list[float]) -> list[float]:
+    """As in a browser: each column gets its least width, and the rest of the room goes to those with most to wrap."""
+    share = (room - sum(least)) / (sum(most) - sum(least))
+    return [low + (high - low) * share for low, high in zip(least, most, strict=True)]
+
+
 def _refuse_surplus_cells(markdown: str) -> None:
     """Markdown's rule is to drop them, which would lose text."""
     columns, fenced = 0, False

@@ -117,6 +117,12 @@ def system_prompt(agent: AgentSpec) -> str:
     return "\n\n".join(parts)
 
 
+def use_tool(description: str) -> ToolSpec:
+    """How the model calls the tools that are not listed."""
+    properties = {"name": {"type": "string"}, "arguments": {"type": "object"}}
+    return ToolSpec("use_tool", description, {"type": "object", "properties": properties, "required": ["name"]})
+
+
 def listed_tools(agent: AgentSpec, allowed: Collection[str] = (), tune: bool = False) -> tuple[ToolSpec, ...]:
     """The tools that a skill has `allowed` are few, so all of them are listed."""
     specs = [ToolSpec(tool.name, tool.description, tool.parameters) for tool in agent.tools]
@@ -124,10 +130,8 @@ def listed_tools(agent: AgentSpec, allowed: Collection[str] = (), tune: bool = F
         specs += [tool.spec for tool in (*LISTED, *RARE) if tool.name in allowed]
     else:
         rare = " ".join(f"{tool.name}{{{', '.join(tool.parameters)}}}: {tool.spec.description}" for tool in RARE)
-        properties = {"name": {"type": "string"}, "arguments": {"type": "object"}}
-        schema = {"type": "object", "properties": properties, "required": ["name"]}
         described = f"Call one of: {rare} Skills: {', '.join(shipped('bundled'))}."
-        specs += [*(tool.spec for tool in LISTED), ToolSpec("use_tool", described, schema)]
+        specs += [*(tool.spec for tool in LISTED), use_tool(described)]
     return tuple(sorted([*specs, *[conversation.llm_thought.spec] * tune], key=lambda spec: spec.name))
 
 

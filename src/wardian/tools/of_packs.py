@@ -16,6 +16,7 @@ from wardian.gate.declared import Declared
 from wardian.gate.tool import Tool, builtin
 from wardian.plugins.mcp.config import slug
 from wardian.plugins.mcp.functions import Function, Grant, functions_of
+from wardian.tools.catalog import use_tool
 from wardian.tools.mcp import granted
 
 Tools = dict[str, Tool[..., Any]]
@@ -110,7 +111,5 @@ def listed(agent: AgentSpec, built_in: Tools) -> tuple[ToolSpec, ...]:
                 ToolSpec(name, tool.description, schema if "properties" in schema else contracts.get(name, schema))
             )
     if not all(tool.listed for tool in process.tools.values()):
-        properties = {"name": {"type": "string"}, "arguments": {"type": "object"}}
-        schema = {"type": "object", "properties": properties, "required": ["name"]}
-        specs.append(ToolSpec("use_tool", "Call a tool that a stage describes.", schema))
+        specs.append(use_tool("Call a tool that a stage describes."))
     return tuple(specs)

@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 from msgspec.structs import replace
 
-from wardian.documents.blocks import holds_figures
+from wardian.documents.blocks import holds_figures, shared_out
 from wardian.documents.pptx.canvas import Canvas
 from wardian.documents.pptx.deck import EMU, Frame, Paragraph, Run, Table
 from wardian.documents.pptx.measure import Ruler, paginate, scaled
@@ -66,11 +66,9 @@ class _Sizing:
         elif spare >= 0:
             self.widths = [width + spare / len(columns) for width in most]
         elif self.unbroken:
-            # As in a browser, but a short column is kept on one line before a long one is given the rest.
+            # A short column is kept on one line before a long one is given the rest.
             short = [high if high < even else low for low, high in zip(least, most, strict=True)]
-            least = short if sum(short) < table.w * 0.8 else least
-            share = (table.w - sum(least)) / (sum(most) - sum(least))
-            self.widths = [low + (high - low) * share for low, high in zip(least, most, strict=True)]
+            self.widths = shared_out(table.w, short if sum(short) < table.w * 0.8 else least, most)
         else:
             self.widths = [width * table.w / sum(least) for width in least]
 

@@ -2,13 +2,12 @@
 
 import { anything, bytes, colour, flag, listOf, number, oneOf, readOptions, record, text } from "wardian:options";
 import { addFooter, addSlideNumbers, deckOf, heading, LOOK, SLIDE, slide, start } from "wardian:slide-deck";
-import { align, BOX, box, CARD, fill, fragments, GAP, grid, items, line, lineIf } from "wardian:slide-parts";
+import { align, BOX, box, CARD, CENTRED, fill, fragments, GAP, grid, items, line, lineIf } from "wardian:slide-parts";
 import { onSlide, PAGE, share, size, source } from "wardian:slide-parts";
 
 /** @typedef {{ label: string, description?: string, color?: string, icon?: string }} Step icon: a Lucide name. */
 
 const TITLE = { "title*": text };
-const CENTRED = { align: "center", valign: "middle" };
 const steps = listOf(record({ "label*": text, description: text, color: colour, icon: text }), { nonEmpty: true });
 
 /**

@@ -70,6 +70,7 @@ export const box = ({ x, y, w, h }, rest) => ({ type: "box", x, y, w, h, ...rest
 /** @param {string | undefined} color @param {number} [opacity] */
 export const fill = (color, opacity) => (color ? { color, opacity } : undefined);
 
+export const CENTRED = { align: "center", valign: "middle" };
 /** What makes a box a card. */
 export const CARD = { fill: fill("surface"), radius: 6, padding: [0.25, 0.2] };
 

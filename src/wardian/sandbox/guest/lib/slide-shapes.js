@@ -3,7 +3,7 @@
 import {
   anything, bytes, colour, flag, integer, listOf, number, oneOf, readOptions, record, text,
 } from "wardian:options";
-import { align, BOX, box, CARD, fill, inches, items, line as paragraph, lineIf } from "wardian:slide-parts";
+import { align, BOX, box, CARD, CENTRED, fill, inches, items, line as paragraph, lineIf } from "wardian:slide-parts";
 import { lines, onSlide, PAGE, readShape, share, size, source, valign } from "wardian:slide-parts";
 
 /** @typedef {import("wardian:slide-deck").Presentation} Presentation */
@@ -24,7 +24,6 @@ const LIST = { ...INK, items, lineSpacing: size, valign };
 const dash = oneOf("solid", "dash", "dot", "dashDot");
 const STROKE = { "x1*": inches, "y1*": inches, "x2*": inches, "y2*": inches, color: colour, width: points, dash };
 const PLACING = { format: text, fit: oneOf("stretch", "contain", "cover") };
-const CENTRED = { align: "center", valign: "middle" };
 
 /** A box with the options whose names mean the same in every shape. @param {string} name @param {any} o */
 function styled(name, o, defaults = {}) {
