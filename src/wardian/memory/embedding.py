@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from operator import mul
 from statistics import fmean
 
-from wardian.core.failures import Failure, UsageError
+from wardian.core.failures import Failure, UsageError, needs_extra
 from wardian.memory.index import Vector
 from wardian.models.providers import Models
 
@@ -70,7 +70,7 @@ class Embedder:
 
 def _locally(name: str, texts: Sequence[str]) -> list[list[float]]:
     if not all(map(find_spec, _EXTRA)):
-        raise UsageError("Local embeddings need an extra. In your clone of Wardian, run: pip install '.[embeddings]'")
+        raise UsageError(needs_extra("A local embedding model", "embeddings"))
     from wardian.memory.onnx import embed
 
     return embed(name, texts)
