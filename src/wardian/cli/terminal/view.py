@@ -168,7 +168,8 @@ class View:
     def _finished(self, update: Update, quietly: bool) -> None:
         failed, now = update.kind == "error", self.elapsed
         # A call that another process began has no start here.
-        tool, arguments, since = self._calls.pop(update.call, None) or (*_request(update), self._tools_since)
+        started = self._calls.pop(update.call, None)
+        tool, arguments, since = started or (*_request(update), self._tools_since)
         if not self._calls:
             self._in_tools += now - self._tools_since
             self._tools_since = now
