@@ -56,7 +56,7 @@ def test_no_fault_loses_a_run_or_repeats_a_write(cluster, cli):
     cluster.eventually(lambda: server.run(runs["freeze-1"])["quarantined"])
     cluster.eventually(lambda: not cluster.sql(f"SELECT 1 FROM sessions WHERE owner LIKE '{frozen.pid}-%'"))
     frozen.send(signal.SIGCONT)
-    frozen.hear("Another process has taken over session freeze-1\\.")
+    frozen.hear("Another process has taken over session freeze-1\\.\n")
 
     begin("postgres")
     cluster.postgres.restart()
@@ -93,4 +93,5 @@ def test_no_fault_loses_a_run_or_repeats_a_write(cluster, cli):
     assert {("kill-0.0", "done"), ("kill_again-1.0", "retry")} <= set(resolved.values())
     assert len({pid for _, pid in cluster.book("ledger")}) >= 4
     assert sum(node.process.poll() is None for node in cluster.nodes) == 4
+    assert not [node.output for node in cluster.nodes if "--resume" in node.said]
     cli("store", "verify")

@@ -10,6 +10,7 @@ pytestmark = [pytest.mark.cluster, pytest.mark.timeout(400)]
 DONE = {"say": "done"}
 NEVER_SWEPT = {"WARDIAN_LEASE_SECONDS": "3600"}
 """Then no wake-up that is lost can be made good in the test's time."""
+LAST_SWEEP = "SELECT done_at FROM chores WHERE name = 'sweep'"
 
 
 def use(tool, **arguments):
@@ -198,14 +199,35 @@ def test_a_run_goes_on_and_its_worker_can_stop_while_temporal_is_down(cluster):
     assert server.run(left)["status"] == "running"
 
 
-def test_workers_finish_the_run_of_a_command_line_that_died(cluster):
-    (worker,) = cluster.workers(1)
-    steps = [use("charge", order="one"), use("charge", order="two") | {"gate": "go"}, DONE]
-    command = cluster.node(type(worker), "--workspace=w", "--prompt", json.dumps(steps))
+def test_a_run_that_a_terminal_broke_off_is_left_until_a_server_is_told_to_carry_it_on(cluster):
+    (first,), server = cluster.workers(1), cluster.server()
+    steps = [use("charge", order="one"), use("charge", order="two") | {"gate": "go"}, DONE | {"gate": "last"}]
+    command = cluster.node(type(first), "--workspace=w", "--prompt", json.dumps(steps))
     cluster.author("asked", "go").kill()
     cluster.open("go")
-    cluster.eventually(lambda: cluster.sql("SELECT status FROM runs") == [("completed",)])
-    assert cluster.book("ledger") == [("one", command.pid), ("two", worker.pid)]
+    for _ in range(3):  # By then one sweep has found it stranded, and has finished.
+        swept = cluster.sql(LAST_SWEEP)
+        cluster.eventually(lambda swept=swept: cluster.sql(LAST_SWEEP) != swept)
+    ((run, session),) = cluster.sql("SELECT id, session FROM runs")
+    wake = "--type", "wardian.session", "--task-queue", cluster.queue, "-w", "by-hand"
+    assert cluster.ask_temporal("workflow", "execute", *wake, "-i", f'"{session}"', "-i", "3", "-i", "0")
+    assert cluster.book("ledger") == [("one", command.pid)]
+
+    server.ask("POST", f"/runtime/runs/{run}/resume")
+    cluster.author("asked", "last").kill()
+    cluster.open("last")
+    cluster.workers(1)
+    server.reaches(run, "completed")
+    assert cluster.book("ledger") == [("one", command.pid), ("two", first.pid)]
+
+
+def test_a_run_that_breaks_down_fails_and_is_not_tried_again(cluster):
+    (worker,), server = cluster.workers(1), cluster.server()
+    run = server.start("s", {"neither": "a tool nor a word"})
+    assert "broke down with KeyError" in str(server.reaches(run, "failed"))
+    server.reaches(server.start("s", DONE), "completed")
+    assert worker.said.count("Traceback") == 1
+    worker.output.write_text("")
 
 
 def test_a_users_limits_hold_on_a_worker(cluster):

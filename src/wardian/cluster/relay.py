@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 
@@ -9,6 +10,7 @@ from temporalio.service import RPCError
 
 from wardian.cluster.engine import PATIENCE_SECONDS, Engine, connect
 from wardian.core.failures import StoreError
+from wardian.core.mail import Signal
 from wardian.runtime.resources import resources_for
 from wardian.runtime.settings import Settings
 from wardian.runtime.turns import changed
@@ -32,7 +34,23 @@ _STRANDED = """
     SELECT session, coalesce(owner, '') FROM runs JOIN sessions ON sessions.id = session
     WHERE (status = 'running' AND updated < ?) OR due < ?
 """
+_ASKED_FOR = """
+    SELECT 1 FROM mail WHERE session = ? AND box = 'in' AND state = 'queued' AND (sender = '' OR substr(body, 1, ?) = ?)
+    UNION ALL SELECT 1 FROM runs WHERE session = ? AND (due <= ? OR (kind = 'undo' AND status = 'running')) LIMIT 1
+"""
+_SIGNAL = f'{{"type":"{Signal.__struct_config__.tag}"'.encode()
 _log = logging.getLogger("wardian")
+
+
+def cause_of(error: Exception) -> str:
+    """Without the store's last sentence, if that tells a person to resume. Here nobody has to."""
+    return re.sub(r"\. (?:(?!\. ).)*--resume.*", ".", str(error))
+
+
+async def is_for_workers(store: Store, session: str) -> bool:
+    """As on one machine: what a server began or was told, timers and signals, but not what a terminal broke off."""
+    asked_for = await store.db.rows(_ASKED_FOR, session, len(_SIGNAL), _SIGNAL, session, now_ms())
+    return bool(asked_for) or (await store.fold(session))[0].options.served
 
 
 async def _wake(engine: Engine, sessions: Collection[str]) -> set[str]:
@@ -63,35 +81,46 @@ async def relay(store: Store, engine: Engine) -> None:
                     these = f"n IN ({', '.join('?' * len(done))})"
                     await store.db.rows(_POSTPONE.format(these), *done, REMIND_SECONDS * 1000)
             except StoreError as error:
-                _log.error("%s", error)
+                _log.error("%s", cause_of(error))
             if len(taken) < AT_ONCE:
                 await asyncio.sleep(GATHER_SECONDS)
                 await changed(posted, engine.lease / 5)
 
 
+async def _is_left(store: Store, session: str) -> bool:
+    try:
+        return await is_for_workers(store, session)
+    except StoreError as error:  # It must not hold up the rest.
+        _log.error("Session %s cannot be read: %s", session, cause_of(error))
+        return False
+
+
 async def sweep(store: Store, engine: Engine) -> None:
-    """For runs that have no workflow: those of a dead command line, of a copied store, or that Temporal has lost."""
+    """For runs that have no workflow: those of a copied store, those that Temporal has lost, and terminals' timers."""
     period = round(engine.lease * 2000)
     while True:
         try:
             if await store.db.rows(_MY_TURN, period):
                 found = await store.db.rows(_STRANDED, now_ms() - period, now_ms() - period)
                 alive = {owner for owner in {owner for _, owner in found} if await store.leases.is_alive(owner)}
-                left = [session for session, owner in found if owner not in alive]
+                left = [session for session, owner in found if owner not in alive and await _is_left(store, session)]
                 for start in range(0, len(left), AT_ONCE):
                     await _wake(engine, left[start : start + AT_ONCE])
         except StoreError as error:
-            _log.error("%s", error)
+            _log.error("%s", cause_of(error))
         await asyncio.sleep(engine.lease)
+
+
+def hand_over(session: str, user: str) -> None:
+    """It has nothing to do, since posting a letter wakes the relay."""
 
 
 @asynccontextmanager
 async def relaying(settings: Settings) -> AsyncIterator[Callable[[str, str], None]]:
-    """A server's `hand_over`. It has nothing to do, since posting a letter wakes the relay."""
     async with resources_for(settings) as resources:
         task = asyncio.create_task(relay(resources.store, await connect(settings, resources.store)))
         try:
-            yield lambda session, user: None
+            yield hand_over
         finally:
             task.cancel()
             await asyncio.wait([task])

@@ -14,7 +14,7 @@ from temporalio import activity
 from temporalio.worker import Worker
 
 from wardian.cluster.engine import Engine, connect
-from wardian.cluster.relay import relay, sweep
+from wardian.cluster.relay import cause_of, hand_over, is_for_workers, relay, sweep
 from wardian.cluster.workflow import ADVANCE, AGAIN, Session
 from wardian.core.events import RunKind
 from wardian.core.failures import UsageError, WardianError
@@ -83,15 +83,17 @@ class _Advancer:
 
     async def _advance(self, session: str) -> float | None:
         """It raises nothing, since an error's text would enter Temporal's history."""
+        store = self._resources.store
         try:
-            for (user,) in await self._resources.store.db.rows("SELECT user_id FROM sessions WHERE id = ?", session):
-                runs = Runs(self._resources, *terms_of(user, self._settings, self._app), user=user)
-                return (
-                    await self._what_is_left(session, runs.app) if await turns.advance(runs, session) else self._owned
-                )
+            for (user,) in await store.db.rows("SELECT user_id FROM sessions WHERE id = ?", session):
+                if await is_for_workers(store, session):
+                    settings, app = terms_of(user, self._settings, self._app)
+                    runs = Runs(self._resources, settings, app, user=user, hand_over=hand_over)
+                    return await self._what_is_left(session, app) if await turns.advance(runs, session) else self._owned
             return None
         except Exception as error:
-            _log.error("Session %s will be retried: %s", session, error, exc_info=not isinstance(error, WardianError))
+            unforeseen = not isinstance(error, WardianError)
+            _log.error("Session %s will be retried: %s", session, cause_of(error), exc_info=unforeseen)
             return AGAIN
         finally:
             del self._tasks[session]
