@@ -7,6 +7,7 @@ from wardian.core.compaction import choose_cut, compacted
 from wardian.core.fold import apply
 from wardian.core.fsm import EDGES, IllegalEvent, Phase, walk
 from wardian.core.messages import AssistantMessage, ToolCall, ToolResult, ToolResults, Usage, UserMessage
+from wardian.core.options import Options
 from wardian.core.recovery import Fault, Retry, Situation, choose
 from wardian.core.state import State
 
@@ -31,6 +32,11 @@ def test_all_seventeen_states_can_be_reached_and_only_three_are_final():
 def test_a_step_walks_the_main_line():
     _, phases = folded(START, CALLS, ev.CallStarted(1), ev.CallFinished(1, "ok"))
     assert phases == [*list(Phase)[1:10], Phase.REASONING]
+
+
+def test_an_imported_run_is_neither_approved_nor_carried_on_unasked():
+    state, _ = folded(ev.OptionsSet(Options(auto_approve=True, served=True)), START, ev.SessionImported(cwd="/"))
+    assert (state.options.auto_approve, state.options.served) == (False, False)
 
 
 def test_a_quarantine_is_left_only_through_a_person():

@@ -34,6 +34,8 @@ async def test_tokens_are_refreshed_once_and_end_with_the_sign_in(serve, monkeyp
     assert (await stranger.refusal("POST", "/auth/refresh", {"refreshToken": first["accessToken"]}))[0] == 401
     second = await stranger.post("/auth/refresh", {"refreshToken": first["refreshToken"]})
     assert (await stranger.refusal("POST", "/auth/refresh", {"refreshToken": first["refreshToken"]}))[0] == 401
+    assert (await owner.using(second["accessToken"]).refusal("GET", "/auth/me"))[0] == 401
+    second = await stranger.post("/auth/login", ADA)
     ada = owner.using(second["accessToken"])
     assert (await ada.data("PUT", "/auth/me", {"displayName": "Ada L"}))["displayName"] == "Ada L"
     await ada.post("/auth/logout")
@@ -54,7 +56,10 @@ async def test_the_owner_has_no_password_unless_one_is_set_and_a_new_key_ends_th
     monkeypatch.setenv("WARDIAN_API_KEY", "another-key-for-the-tests")
     api = await serve()
     assert (await api.using(token).refusal("GET", "/auth/me"))[0] == 401
-    assert (await api.post("/auth/login", ADA))["user"]["id"] == "owner"
+    token = (await api.post("/auth/login", ADA))["accessToken"]
+    assert (await (await serve()).using(token).get("/auth/me"))["id"] == "owner"
+    monkeypatch.setenv("HYPHA_OWNER_PASSWORD", "another pass phrase")
+    assert (await (await serve()).using(token).refusal("GET", "/auth/me"))[0] == 401
     monkeypatch.setenv("WARDIAN_API_KEY", "short")
     with pytest.raises(UsageError, match="16 or more"):
         await serve()

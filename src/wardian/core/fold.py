@@ -61,7 +61,7 @@ def _apply_to_session(state: State, event: ev.Event) -> bool:
             held.limits.clear()
             held.allowed.clear()
             held.attached.clear()
-            state.options = replace(state.options, auto_approve=False, base_dir=None, cwd=event.cwd)
+            state.options = replace(state.options, auto_approve=False, served=False, base_dir=None, cwd=event.cwd)
             state.last_imported_call = held.last_call
             for call in state.run.calls if state.run else ():
                 call.answers.clear()

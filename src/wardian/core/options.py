@@ -57,3 +57,5 @@ class Options(Struct, frozen=True):
     approval_ttl: float = 86_400
     cwd: str = ""
     base_dir: str | None = None
+    served: bool = False
+    """A server has the run in its charge, and so carries it on after a crash."""

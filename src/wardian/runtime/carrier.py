@@ -20,8 +20,8 @@ SWEEP_MS = 30_000
 GATHER_SECONDS = 0.05
 WOKEN_AT_ONCE = 1000
 _LEFT = """
-    SELECT session, user_id FROM runs WHERE status = 'running' UNION
-    SELECT id, user_id FROM mail JOIN sessions ON id = session WHERE state = 'queued' AND box = 'in'
+    SELECT session, user_id, kind = 'undo' FROM runs WHERE status = 'running' UNION
+    SELECT id, user_id, sender = '' FROM mail JOIN sessions ON id = session WHERE state = 'queued' AND box = 'in'
 """
 _READY = """
     SELECT session, user_id, due FROM runs WHERE due <= ? UNION ALL
@@ -81,7 +81,7 @@ class Carrier:
                 try:
                     if now >= sweep_at:
                         sweep_at, woken = now + SWEEP_MS, set()
-                        await self._wake_all(await db.rows(_LEFT))
+                        await self._wake_all(await self._left())
                     ready = set(await db.rows(_READY, now, len(_SIGNAL), _SIGNAL))
                     await self._wake_all(ready - woken)
                     woken = ready
@@ -90,6 +90,19 @@ class Carrier:
                     _log.error("%s", error)
                 if await changed(change, (min([sweep_at, *(due for (due,) in later)]) - now_ms()) / 1000):
                     await asyncio.sleep(GATHER_SECONDS)
+
+    async def _left(self) -> list[tuple[str, str]]:
+        """Not what a terminal or a program broke off. Whoever started that may have meant it to stop, and it would go
+        on with other keys and servers than it had.
+        """
+        store, found = self._resources.store, []
+        for session, user, asked_for in await store.db.rows(_LEFT):
+            try:
+                if asked_for or (session not in self._tasks and (await store.fold(session))[0].options.served):
+                    found.append((session, user))
+            except WardianError as error:
+                _log.error("Session %s cannot be read: %s", session, error)
+        return found
 
     async def _wake_all(self, rows: Iterable[tuple[Any, ...]]) -> None:
         for session, user, *_ in rows:

@@ -131,10 +131,17 @@ class Runs:
         return await self._start(well_formed(prompt), (), session, key, attach, skills, metadata)
 
     async def execute(
-        self, code: str, event: Any, title: str, session: str | None = None, *, attach: Sequence[Attachment] = ()
+        self,
+        code: str,
+        event: Any,
+        title: str,
+        session: str | None = None,
+        key: str | None = None,
+        *,
+        attach: Sequence[Attachment] = (),
     ) -> Result:
         """Run a handler with no model."""
-        return await self._start(well_formed(title), script.calls_of(code, event), session, None, attach)
+        return await self._start(well_formed(title), script.calls_of(code, event), session, key, attach)
 
     async def call(
         self, tool: str, arguments: dict[str, Any], title: str, session: str | None = None, key: str | None = None
@@ -207,7 +214,8 @@ class Runs:
         """Checks what it can before anything is stored. `engine` holds unless the user names one."""
         options, named = self.settings.options(base), self.settings["sandbox"]
         chosen = self.resources.engine(engine if named in (None, "auto") else named)
-        options = replace(options, cwd=os.getcwd(), limits=replace(options.limits, engine=chosen))
+        limits = replace(options.limits, engine=chosen)
+        options = replace(options, cwd=os.getcwd(), limits=limits, served=bool(self.hand_over))
         for folder in options.cwd, self.settings.folder() or "":
             if well_formed(folder) != folder:
                 raise UsageError(f"The name of the folder {folder!a} is not UTF-8. Rename it, or use another.")
@@ -233,7 +241,9 @@ class Runs:
         at_rest = info.status in ("waiting", "quarantined")  # Whatever it waits for, it may be paused as well.
         return await self._carry(info.session, info.id, Pause(info.id, False) if at_rest else None)
 
-    async def decide(self, run: str, decision: ev.Decision, text: str = "", seen: ev.Wait | None = None) -> Result:
+    async def decide(
+        self, run: str, decision: ev.Decision, text: str = "", seen: ev.Wait | None = None, key: str | None = None
+    ) -> Result:
         """`seen` is the wait that the person was shown; without it the decision is for the one that is open now."""
         info = await self.find(run)
         wait = seen or (await self.store.result(info.id)).pending
@@ -246,9 +256,8 @@ class Runs:
         choices = wait.detail.get("choices", ())
         if decision == "answer" and not wait.detail.get("allow_freeform", True) and text not in choices:
             raise UsageError(f"The answer must be one of: {', '.join(choices)}.")
-        return await self._carry(
-            info.session, info.id, Decide(info.id, wait.address, wait.subject, decision, well_formed(text))
-        )
+        command = Decide(info.id, wait.address, wait.subject, decision, well_formed(text))
+        return await self._carry(info.session, info.id, command, key and f"{info.id} {key}")
 
     async def signal(self, run: str, key: str, payload: Any = None, idempotency_key: str | None = None) -> Result:
         info, data = await self.find(run), encode(payload)

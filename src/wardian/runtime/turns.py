@@ -160,6 +160,8 @@ async def _work(runs: "Runs", log: Log, run: str | None, mine: int | None) -> No
     log.listener = runs.listener and relay(state, runs.listener)
     if (left := state.unfinished) and left.status == "running" and (run or _able(runs, left.kind, state)):
         log.append(ev.RunResumed())
+    if left and runs.hand_over and not state.options.served and _able(runs, left.kind, state):
+        log.append(ev.OptionsSet(msgspec.structs.replace(state.options, served=True)))
     starts = await inbox.read_commands(log)
     in_line = run is None or mine in [letter.n for letter, _ in starts]
     if state.unfinished and state.unfinished.id == run:

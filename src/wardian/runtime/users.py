@@ -1,6 +1,7 @@
 """What a server's users have of the operator's settings, and where their sessions work."""
 
 import re
+from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
 from hashlib import sha256
@@ -48,9 +49,13 @@ def terms_of(user: str, settings: Settings, app: App) -> tuple[Settings, App]:
     narrowed = changed(settings, **sections, plugins_dir=plugins, skills_dir=str(own / "skills"), guest=True)
     for name in "base_dir", "workspace", "skill":
         narrowed.chosen.pop(name, None)
-    hidden = {name.replace(".", "_") for name in settings.chosen.get("http_tools", {}) if name not in shared}
+    return narrowed, without(app, (name for name in settings.chosen.get("http_tools", {}) if name not in shared))
+
+
+def without(app: App, tools: Iterable[str]) -> App:
+    hidden = {tool.replace(".", "_") for tool in tools}
     spec = msgspec.structs.replace(app.spec, tools=tuple(tool for tool in app.spec.tools if tool.name not in hidden))
-    return narrowed, replace(app, spec=spec, tools={name: t for name, t in app.tools.items() if name not in hidden})
+    return replace(app, spec=spec, tools={name: t for name, t in app.tools.items() if name not in hidden})
 
 
 def workspace_of(session: str, state: State) -> str:

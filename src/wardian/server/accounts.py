@@ -77,6 +77,9 @@ class Accounts:
         names = email.lower() or None, name.lower() or OWNER
         if await self._db.rows("SELECT 1 FROM users WHERE (email = ? OR username = ?) AND id != ?", *names, OWNER):
             raise UsageError("Another user has the owner's email address or user name. Choose another.")
+        for (old,) in await self._db.rows("SELECT password FROM users WHERE id = ? AND password IS NOT NULL", OWNER):
+            if not await self._matches(old, password):  # Whoever knew the old one could refresh for ever.
+                await self._write("DELETE FROM logins WHERE user_id = ?", OWNER)
         sql = """
             INSERT INTO users VALUES (?, ?, ?, 'Owner', ?, ?, ?) ON CONFLICT (id)
             DO UPDATE SET email = excluded.email, username = excluded.username, password = excluded.password
@@ -91,6 +94,12 @@ class Accounts:
         async with self._hashing:
             return await asyncio.to_thread(_hasher.hash, password)
 
+    async def _matches(self, hashed: str, password: str) -> bool:
+        with suppress(VerificationError):
+            async with self._hashing:
+                return await asyncio.to_thread(_hasher.verify, hashed, password)
+        return False
+
     async def register(self, email: str, username: str, display_name: str, password: str) -> str:
         user, hashed = new_id("usr"), await self._hash(password)
         sql = "INSERT INTO users VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING id"
@@ -101,13 +110,10 @@ class Accounts:
     async def check_password(self, email: str, password: str) -> str:
         found = await self._db.rows("SELECT id, password FROM users WHERE email = ?", email.lower())
         user, hashed = found[0] if found else (None, None)
-        if hashed and self._admits(user):
-            with suppress(VerificationError):
-                async with self._hashing:
-                    await asyncio.to_thread(_hasher.verify, hashed, password)
-                return str(user)
-        else:
+        if not (hashed and self._admits(user)):
             await self._hash(password)  # So that the time taken does not tell who has an account.
+        elif await self._matches(hashed, password):
+            return str(user)
         raise Refusal(401, "The email address or the password is wrong.", "AUTH_INVALID_CREDENTIALS")
 
     def _admits(self, user: str | None) -> bool:
@@ -132,10 +138,11 @@ class Accounts:
         return await self._tokens(user, login, refresh)
 
     async def refresh(self, token: str) -> dict[str, Any]:
-        """A refresh token works once."""
+        """A refresh token works once. One that comes again may have been stolen, so it ends the sign-in."""
         claims, refresh = self._claims(token, "refresh"), secrets.token_hex(8)
         sql = "UPDATE logins SET refresh = ?, expires = ? WHERE id = ? AND refresh = ? RETURNING id"
         if not await self._write(sql, refresh, now_ms() + LIFETIMES_MS["refresh"], claims["sid"], claims["jti"]):
+            await self.sign_out(claims["sid"])
             raise Refusal(401, "That refresh token has been used or revoked. Sign in again.", "AUTH_TOKEN_INVALID")
         return await self._tokens(claims["sub"], claims["sid"], refresh)
 

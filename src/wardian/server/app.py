@@ -201,7 +201,7 @@ async def serving(settings: Settings, app: App, hand_over: HandOver | None = Non
         door.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         async with resources_for(settings) as resources, AsyncExitStack() as stack:
             server = Server(resources, settings, app, hand_over)
-            server.packs = workflows.from_folder(settings, app)
+            server.shelf.from_files = workflows.from_folder(settings, app)
             await stack.enter_async_context(server.observer.observing())
             shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
             server.url = f"http://{shown}:{door.getsockname()[1]}"

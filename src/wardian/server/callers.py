@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import msgspec
@@ -15,18 +15,21 @@ import msgspec
 from wardian.core.failures import UsageError
 from wardian.core.places import OWNER
 from wardian.models.providers import resolve
-from wardian.packs.load import Loaded
 from wardian.runtime.app import App
 from wardian.runtime.carrier import Carrier
+from wardian.runtime.commands import Commands
+from wardian.runtime.equipped import Equipped, opener
 from wardian.runtime.resources import Resources
 from wardian.runtime.runs import Runs
 from wardian.runtime.settings import Settings
-from wardian.runtime.users import changed, terms_of
+from wardian.runtime.users import changed, terms_of, without
 from wardian.server.accounts import Accounts, Identity
 from wardian.server.http import Refusal
 from wardian.server.limits import Limits
 from wardian.server.live import Live
 from wardian.server.observer import Observer
+from wardian.server.shelf import Shelf
+from wardian.server.views import View
 from wardian.store.store import RunInfo
 
 HandOver = Callable[[str, str], None]
@@ -41,20 +44,35 @@ class Server:
         self.limits = Limits(self.store, settings)
         self.live = Live(self.store)
         self.observer = Observer(self.store, app)
-        self.packs: dict[str, Loaded] = {}
+        self.shelf = Shelf(self.store)
         self.started, self.draining = time.monotonic(), False
         self.locks: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.url = ""
-        self._hand_over = hand_over
+        self._hand_over, self._equipped = hand_over, Equipped(**vars(app), opens=opener(resources.models))
         self._carrier: Carrier | None = None
 
     def carry_on(self) -> None:
         if not self._hand_over:
-            self._carrier = Carrier(self.resources, self.runs_of, self.live.hear)
+            self._carrier = Carrier(self.resources, partial(self.runs_of, app=self._equipped), self.live.hear)
             self._hand_over = self._carrier.wake
 
-    def runs_of(self, user: str) -> Runs:
-        return Runs(self.resources, *terms_of(user, self.settings, self.app), user=user, hand_over=self._hand_over)
+    def runs_of(self, user: str, app: App | None = None) -> Commands:
+        terms = terms_of(user, self.settings, app or self.app)
+        return Commands(self.resources, *terms, user=user, hand_over=self._hand_over)
+
+    async def stalled(self, info: RunInfo) -> View | None:
+        """Why nothing moves a run that is running, if that is so."""
+        if info.status != "running" or not self._carrier:
+            return None
+        for (owner,) in await self.store.db.rows("SELECT owner FROM sessions WHERE id = ?", info.session):
+            if owner and await self.store.leases.is_alive(owner):
+                return None
+        state = (await self.store.fold(info.session))[0]
+        if not self.runs_of(info.user_id, self._equipped).app.can_advance(info.kind, state.agent, state.options):
+            why = "This server lacks its tools, or a key for its model. Resume it where it was started."
+            return {"message": why, "resumable": False}
+        why = "It was broken off outside this server, which carries it on only if you say so."
+        return None if state.options.served or info.kind == "undo" else {"message": why, "resumable": True}
 
     async def drain(self) -> None:
         self.draining = True
@@ -65,7 +83,7 @@ class Server:
 
 @dataclass
 class Caller:
-    """`key` is the request's Idempotency-Key. `touched` is the session that it is about, once that is known."""
+    """`key` is the request's Idempotency-Key. `touched` is the session or memory that it is about, if known."""
 
     server: Server
     identity: Identity
@@ -76,13 +94,18 @@ class Caller:
         self.user, self.store = self.identity.user, self.server.store
 
     @cached_property
-    def runs(self) -> Runs:
+    def runs(self) -> Commands:
         """Its commands only post. `server.live.rest` waits for what comes of them."""
         return self.server.runs_of(self.user)
 
     def may(self, permission: str) -> bool:
         granted = "*" in self.identity.permissions or permission in self.identity.permissions
         return granted and (permission != "admin" or self.user == OWNER)
+
+    def need(self, permission: str) -> None:
+        if not self.may(permission):
+            only_owner = "Only the owner may do that, with a key that has the admin permission."
+            raise Refusal(403, only_owner if permission == "admin" else f"The key lacks {permission}.")
 
     async def run(self, run: str) -> RunInfo:
         found = await self.store.runs("id = ?", run)
@@ -119,6 +142,13 @@ class Caller:
                 return name if self.user == OWNER and self.server.app.has_model(name) else self.model(name)
         return None
 
+    async def agent(self) -> App:
+        """A served pack that names an approver keeps its tools to itself, or a user could pass the review by."""
+        app = self.runs.app
+        if self.user == OWNER or app.spec.process or not app.tools:
+            return app
+        return without(app, await self.server.shelf.reserved())
+
     @asynccontextmanager
     async def starting(
         self, agent: str | None = None, instructions: str | None = None, **values: Any
@@ -127,7 +157,7 @@ class Caller:
 
         `instructions` follow the agent's own. `values` are settings for this request; they cannot raise a budget.
         """
-        settings, app, limits = self.runs.settings, self.runs.app, self.server.limits
+        settings, app, limits = self.runs.settings, await self.agent(), self.server.limits
         if agent not in (None, "default", app.spec.name):
             raise Refusal(404, f"This server's agent is {app.spec.name!r}.", "AGENT_NOT_FOUND")
         values["model"] = values.get("model") or await self.chosen_model()
@@ -142,5 +172,5 @@ class Caller:
 
 
 def _with(settings: Settings, values: dict[str, Any]) -> Settings:
-    budgets = {name: value for name, value in values.items() if name.startswith("max_") and value is not None}
-    return changed(settings, **values | {name: min(value, settings[name] or value) for name, value in budgets.items()})
+    budgets = [name for name in values if name.startswith("max_") and None not in (values[name], settings[name])]
+    return changed(settings, **values | {name: min(values[name], settings[name]) for name in budgets})

@@ -65,7 +65,8 @@ async def decide(
     admin = caller.may("admin")
     for other in await caller.store.runs("id = ? AND user_id != ?", run, caller.user) if admin else ():
         if needs_a_role((await caller.store.result(run)).pending):
-            caller = Caller(caller.server, Identity(other.user_id))
+            caller.touched = other.session
+            caller = Caller(caller.server, Identity(other.user_id), caller.key and f"owner {caller.key}")
     info = await caller.run(run)
     wait = (await caller.store.result(info.id)).pending
     if needs_a_role(wait) and decision != "deny" and not admin:
@@ -73,8 +74,9 @@ async def decide(
     shown = task_view(info, wait) if wait else {}
     if task not in (None, shown.get("id")) or subject not in (None, shown.get("subjectHash")):
         raise Refusal(409, f"Run {run} no longer waits for that. Look at it again.", "HUMAN_TASK_STALE")
-    await caller.runs.decide(run, decision, text, wait)
-    return await run_view(caller.store, await caller.run(run))
+    await caller.runs.decide(run, decision, text, wait, caller.key)
+    info = await caller.run(run)
+    return await run_view(caller.store, info) | {"stalled": await caller.server.stalled(info)}
 
 
 async def _lines(caller: Caller, info: RunInfo, trace: bool = True) -> list[Traced]:

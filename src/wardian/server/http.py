@@ -20,6 +20,8 @@ from wardian.core.failures import Failure, StoreError, UsageError
 from wardian.runtime.turns import Conflict
 
 PREFIX = "/api/v1"
+SMALL = 256 << 10
+SILENCE_SECONDS = 30
 KEEP_ALIVE_SECONDS = 15
 KEEP_ALIVE = b": still here\n\n"
 _ID = r"^[^\x00-\x1f\x7f/]+$"
@@ -88,6 +90,23 @@ def iso(time_ms: int | None) -> str | None:
 def frame(data: Any, number: int | None = None) -> bytes:
     """One server-sent event. JSON has no raw line breaks, so no text can end it early."""
     return (b"" if number is None else b"id: %d\n" % number) + b"data: " + _encode(data) + b"\n\n"
+
+
+class Paced(Response):
+    """Sent as fast as it is read, and dropped if it is not. Sent whole, it would stay in memory regardless."""
+
+    def __init__(self, whole: Response, held: AbstractContextManager[None]) -> None:
+        super().__init__(whole.body, whole.status_code)
+        self.raw_headers, self._held = whole.raw_headers, held
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._held, suppress(TimeoutError):
+            await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+            size = len(self.body)
+            for at in range(0, size, SMALL):
+                piece = {"body": self.body[at : at + SMALL], "more_body": at + SMALL < size}
+                async with asyncio.timeout(SILENCE_SECONDS):
+                    await send({"type": "http.response.body", **piece})
 
 
 class EventStream(StreamingResponse):

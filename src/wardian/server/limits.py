@@ -16,6 +16,8 @@ from wardian.store.workspaces import workspaces
 
 SIGN_INS_A_MINUTE = 30
 MAX_OPEN = 100
+MAX_MOVING_BYTES = 64 << 20
+MAX_WAITING = 500
 MAX_FILE_BYTES = 5 << 30
 MAX_BUCKETS = 100_000
 
@@ -46,6 +48,7 @@ class Limits:
         self.strangers = Buckets(SIGN_INS_A_MINUTE)
         self._requests = Buckets(settings["rate_limit"])
         self._open: Counter[str] = Counter()
+        self._moving: Counter[str] = Counter()
 
     def count_request(self, user: str) -> None:
         if user != OWNER or "rate_limit" in self._settings.chosen:
@@ -61,6 +64,18 @@ class Limits:
             yield
         finally:
             self._open[user] -= 1
+
+    @contextmanager
+    def moving(self, user: str, size: int, *, refuse: bool = True) -> Iterator[None]:
+        """For as long as a large body or answer is in memory."""
+        if refuse and user != OWNER and self._moving[user] >= MAX_MOVING_BYTES:
+            message = f"You have {MAX_MOVING_BYTES >> 20} MB of requests and answers under way. Let some finish."
+            raise Refusal(429, message, headers={"Retry-After": "2"})
+        self._moving[user] += size
+        try:
+            yield
+        finally:
+            self._moving[user] -= size
 
     async def tokens_left(self, user: str, observer: Observer) -> int | None:
         if user == OWNER or not (most := self._settings["user_tokens"]):
@@ -84,5 +99,11 @@ class Limits:
             )
         """
         most = self._settings["user_runs"]
-        if user != OWNER and (await self._store.db.rows(sql, user, user))[0][0] >= most:
+        if user == OWNER:
+            return
+        if (await self._store.db.rows(sql, user, user))[0][0] >= most:
             raise Refusal(429, f"You have {most} runs queued or running. Wait for one, or cancel it.", "TOO_MANY_RUNS")
+        # Those that wait could all be woken at once.
+        sql = "SELECT count(*) FROM runs WHERE user_id = ? AND status IN ('waiting', 'quarantined')"
+        if (await self._store.db.rows(sql, user))[0][0] >= (most := max(most, MAX_WAITING)):
+            raise Refusal(429, f"You have {most} runs that wait. Settle or cancel some.", "TOO_MANY_RUNS")

@@ -8,6 +8,7 @@ from fastapi import Path, Query, Response
 from pydantic import Field
 
 from wardian.memory.records import MAX_CHARACTERS, Conflict, Mode, NotFound, Record, Type
+from wardian.server.callers import Caller
 from wardian.server.http import Body, Id, Line, Refusal, iso, ok
 from wardian.server.routing import Who, routes
 from wardian.server.views import View
@@ -38,10 +39,23 @@ def _view(record: Record) -> View:
     return fields | {f"{name}At": iso(fields[name]) for name in ("created", "updated", "expires")}
 
 
+async def _written(caller: Caller, work: Awaitable[Record], status: int = 200) -> Response:
+    """An answer that is kept for its Idempotency-Key is erased with the memory."""
+    record = await _done(work)
+    caller.touched = record.id
+    return ok(_view(record), status)
+
+
+class Relation(Body):
+    target: Id
+    type: Line = "related"
+
+
 class Fields(Body):
     type: Type = "semantic"
     scope: Line = Field("user", description="user, agent:NAME or session:ID. Default: the widest that the agent reads.")
     tags: list[Line] = Field([], max_length=100)
+    relations: list[Relation] = Field([], max_length=100)
     importance: Share = 0.5
     confidence: Share = 1
     immutable: bool = False
@@ -64,7 +78,7 @@ class Change(Fields):
 @router.post("", status_code=201)
 async def add_memory(body: New, caller: Who) -> Response:
     """What is there already is not added again."""
-    return ok(_view(await _done(caller.runs.memory.add(key=caller.key, **body.model_dump(exclude_unset=True)))), 201)
+    return await _written(caller, caller.runs.memory.add(key=caller.key, **body.model_dump(exclude_unset=True)), 201)
 
 
 @router.get("")
@@ -124,13 +138,13 @@ async def update_memory(id: MemoryId, body: Change, caller: Who) -> Response:
         await _done(caller.runs.memory.get(id))
         raise Refusal(400, "There is nothing to change. Send content, or a field such as tags.")
     change = caller.runs.memory.update(id, revision=body.expected_revision, reason=body.reason, **fields)
-    return ok(_view(await _done(change)))
+    return await _written(caller, change)
 
 
 @router.post("/{memoryId}/restore")
 async def restore_memory(id: MemoryId, caller: Who, revision: Annotated[Revision | None, Query()] = None) -> Response:
     """Make an earlier version the latest. Default: the one before it."""
-    return ok(_view(await _done(caller.runs.memory.restore(id, revision))))
+    return await _written(caller, caller.runs.memory.restore(id, revision))
 
 
 @router.delete("/{memoryId}")
@@ -144,7 +158,7 @@ async def delete_memory(
     """`hard` erases its history too, and names the sessions that still quote it."""
     memory = caller.runs.memory
     if mode == "soft":
-        return ok(_view(await _done(memory.delete(id, revision=revision, reason=reason))))
+        return await _written(caller, memory.delete(id, revision=revision, reason=reason))
     if revision or reason:
         raise Refusal(400, "A hard delete leaves nothing, so it takes no expectedRevision or reason.")
     return ok({"id": id, "status": "erased", "quotedIn": await _done(memory.erase(id))})

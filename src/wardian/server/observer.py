@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import astuple
 
-from wardian.core.failures import StoreError, UsageError
+from wardian.core.failures import StoreError, UsageError, needs_extra
 from wardian.models import facts
 from wardian.runtime.app import App
 from wardian.runtime.turns import changed
@@ -60,9 +60,7 @@ def _exporting(store: Store) -> AbstractAsyncContextManager["Exporter | None"]:
     try:
         from wardian.server.spans import Exporter
     except ImportError:
-        raise UsageError(
-            "Traces need more packages: pip install '.[otel]'. Or set OTEL_TRACES_EXPORTER=none."
-        ) from None
+        raise UsageError(f"{needs_extra('Tracing', 'otel')}. Or set OTEL_TRACES_EXPORTER=none.") from None
     content = variable("INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT") in ("true", "span_only", "span_and_event")
     return Exporter(store, kind == "console", content)
 

@@ -8,7 +8,9 @@ async def list_tools(caller: Who) -> Response:
 """
 
 import asyncio
-from collections.abc import Callable, Coroutine
+import time
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine
+from contextlib import nullcontext
 from hashlib import sha256
 from typing import Annotated, Any, Literal, get_args
 from weakref import WeakValueDictionary
@@ -20,7 +22,7 @@ from starlette.requests import ClientDisconnect
 
 from wardian.server.accounts import Identity
 from wardian.server.callers import Caller, Server
-from wardian.server.http import EventStream, Refusal
+from wardian.server.http import SILENCE_SECONDS, SMALL, EventStream, Paced, Refusal
 from wardian.server.veil import veiled
 from wardian.store.store import now_ms
 from wardian.store.upkeep import DAY_MS
@@ -29,7 +31,7 @@ Area = Literal["chat", "memory", "tools", "models", "usage", "skills", "workflow
 PERMISSIONS = ("*", "admin", *(f"{area}:{verb}" for area in get_args(Area) for verb in ("read", "write")))
 MAX_JSON, MAX_UPLOAD, MAX_UNSIGNED = 10 << 20, 32 << 20, 16 << 10
 MAX_DEPTH = 64
-SILENCE_SECONDS = 30
+RECHECK_SECONDS = 5
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 _repeating: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
@@ -37,6 +39,12 @@ _repeating: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictio
 class BoundedRequest(Request):
     limit = MAX_UNSIGNED
     _read: bytes | None = None
+
+    @property
+    def size(self) -> int:
+        """The most that its body can come to."""
+        unknown = self.limit * ("transfer-encoding" in self.headers)
+        return min(self.limit, unknown or int(self.headers.get("content-length", 0)))
 
     async def body(self) -> bytes:
         if self._read is None:
@@ -90,8 +98,8 @@ async def admit(request: Request, permission: str | None) -> Caller:
     server: Server = request.app.state.server
     caller = Caller(server, await _identify(server, request), request.headers.get("idempotency-key"))
     server.limits.count_request(caller.user)
-    if permission and not caller.may(permission):
-        raise Refusal(403, "Only the owner may do that." if permission == "admin" else f"The key lacks {permission}.")
+    if permission:
+        caller.need(permission)
     return caller
 
 
@@ -114,15 +122,33 @@ class Route(APIRoute):
                 raise Refusal(503, "The server is stopping. Try again shortly.", headers={"Retry-After": "5"})
             if caller.key is not None and not (0 < len(caller.key) <= 200 and caller.key.isprintable()):
                 raise Refusal(400, "An Idempotency-Key has 1 to 200 printable characters.")
-            with caller.server.limits.open(caller.user):
+            limits, size = caller.server.limits, request.size
+            with limits.open(caller.user), limits.moving(caller.user, size) if size > SMALL else nullcontext():
                 if self.body_field and "json" not in request.headers.get("content-type", "") and await request.body():
                     raise Refusal(415, "Send the body with Content-Type: application/json.")
                 response = await (_once(caller, request, handle) if caller.key and remembered else handle(request))
             if isinstance(response, EventStream):
-                response.held = caller.server.limits.open(caller.user)
-            return veiled(caller, response)
+                response.held = limits.open(caller.user)
+                response.body_iterator = _while_admitted(response.body_iterator, caller.server, request)
+            response = veiled(caller, response)
+            if (size := len(getattr(response, "body", b""))) > SMALL:
+                return Paced(response, limits.moving(caller.user, size, refuse=reads))
+            return response
 
         return admitted
+
+
+async def _while_admitted(frames: AsyncIterable[Any], server: Server, request: Request) -> AsyncIterator[Any]:
+    """A stream ends with the key or sign-in that opened it. A client that has a new token connects again."""
+    checked = time.monotonic()
+    async for each in frames:
+        if time.monotonic() - checked > RECHECK_SECONDS:
+            try:
+                await _identify(server, request)
+            except Refusal:
+                return
+            checked = time.monotonic()
+        yield each
 
 
 async def _once(caller: Caller, request: Request, handle: Handler) -> Response:
@@ -156,8 +182,7 @@ async def _caller(request: Request) -> Caller:
 
 
 async def _admin(request: Request) -> Caller:
-    if not (caller := await _caller(request)).may("admin"):
-        raise Refusal(403, "Only the owner may do that, with a key that has the admin permission.")
+    (caller := await _caller(request)).need("admin")
     return caller
 
 

@@ -3,13 +3,12 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from fastapi import Header, Query, Response
 from pydantic import Field
 
-from wardian.core.failures import WardianError
+from wardian.core.failures import UsageError, WardianError
 from wardian.core.mail import Cancel, Pause, Start
 from wardian.core.places import in_workspace, root_of, split
 from wardian.runtime import inbox
@@ -18,7 +17,6 @@ from wardian.runtime.runs import new_id
 from wardian.runtime.trace import Tracer
 from wardian.runtime.turns import changed
 from wardian.runtime.updates import Update
-from wardian.runtime.users import changed as with_settings
 from wardian.server.callers import Caller
 from wardian.server.history import History, decide
 from wardian.server.http import (
@@ -75,7 +73,8 @@ async def list_reviews(caller: Admin) -> Response:
     """Every user's open tasks that name an approver's role. POST …/decision settles one."""
     waiting = [await run_view(caller.store, info) for info in await caller.store.runs(NEEDS_A_PERSON)]
     tasks = [run["pending"] | {"userId": run["userId"]} for run in waiting if run["pending"]]
-    return ok([task for task in tasks if task["detail"].get("approverRole")])
+    names = dict(await caller.store.db.rows("SELECT id, username FROM users"))
+    return ok([task | {"username": names.get(task["userId"])} for task in tasks if task["detail"].get("approverRole")])
 
 
 async def unbegun(caller: Caller, run: str) -> tuple[Letter, Start] | None:
@@ -92,7 +91,7 @@ async def get_run(run: RunId, caller: Who) -> Response:
         return ok(unbegun_view(caller.user, *waiting))
     past = await History.of(caller.store, info := await caller.run(run))
     more: View = {"input": past.run.prompt, "model": past.run.model, "metadata": past.run.brief.metadata}
-    more |= {"revision": past.revision, "currentState": past.run.phase}
+    more |= {"revision": past.revision, "currentState": past.run.phase, "stalled": await caller.server.stalled(info)}
     return ok(await run_view(caller.store, info) | more | {"terminalState": past.run.end and past.run.phase})
 
 
@@ -240,15 +239,19 @@ async def fork_run(run: RunId, caller: Who, body: Branch | None = None) -> Respo
     """A paused copy of the run as it stood after `step` steps, in a new session with a copy of today's files."""
     info, body, store = await caller.run(run), body or Branch(), caller.store
     folder, copy = (await store.fold(info.session))[0].options.base_dir, new_id("ses")
-    model, runs = caller.model(body.model), caller.runs
-    if not runs.settings["base_dir"]:
-        runs = replace(runs, settings=with_settings(runs.settings, base_dir=root_of(copy)))
     source = Workspace(store, caller.user, split(folder)[0]) if folder and in_workspace(folder) else None
-    files = [node for node in await source.files() if not node.is_folder] if source else []
-    await caller.server.limits.check_space(caller.user, sum(node.size for node in files))
-    forked = await fork(runs, info.id, body.step, model)
-    for node in files if runs is not caller.runs else ():
-        assert source
-        await Workspace(store, caller.user, copy).write(node.path, await source.read(node.path))
+    own = not caller.runs.settings["base_dir"]
+    files = [node for node in await source.files() if not node.is_folder] if source and own else []
+    model, target = caller.model(body.model), Workspace(store, caller.user, copy)
+    async with caller.starting(base_dir=root_of(copy) if own else None) as runs:
+        await caller.server.limits.check_space(caller.user, sum(node.size for node in files))
+        try:
+            for node in files:  # First, so that a crash leaves no fork that lacks them.
+                assert source
+                await target.write(node.path, await source.read(node.path))
+            forked = await fork(runs, info.id, body.step, model)
+        except UsageError:
+            await target.delete()
+            raise
     ids = {"sessionId": forked.session_id, "runId": forked.run_id}
     return ok(ids | {"files": forked.files, "writes": forked.writes}, 201)

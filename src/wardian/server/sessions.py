@@ -16,8 +16,7 @@ from wardian.core.mail import Start
 from wardian.core.values import encode
 from wardian.runtime import inbox, turns
 from wardian.runtime.app import App
-from wardian.runtime.runs import Runs
-from wardian.runtime.users import changed, check_users, own_folder
+from wardian.runtime.users import own_folder
 from wardian.server.callers import Caller
 from wardian.server.files import workspace
 from wardian.server.http import Body, Id, Line, Refusal, SessionId, iso, ok
@@ -91,30 +90,13 @@ def _request(react: React) -> tuple[str, str, dict[str, Any]]:
     return (earlier and f"[Earlier]\n{earlier}[Now]\n") + turns[-1].content, "\n\n".join(filter(None, system)), most
 
 
-async def _with_workflow(caller: Caller, runs: Runs, body: StartRun) -> App:
-    served, wanted = runs.app.spec.process, body.workflow_ref
-    workflow = wanted.id if isinstance(wanted, Reference) else wanted
-    if body.domain_pack is None:
-        if workflow and workflow != (served and served.workflow):
-            return await agent_for(
-                caller, runs.app, workflow, wanted.version if isinstance(wanted, Reference) else None
-            )
-        return runs.app
-    return await with_sent_pack(caller, runs, body.domain_pack, {"workflow": workflow})
-
-
-async def with_sent_pack(caller: Caller, runs: Runs, pack: dict[str, Any], choose: dict[str, str | None]) -> App:
-    if (served := runs.app.spec.process) and not caller.may("admin"):
-        raise Refusal(403, f"This server follows the pack {served.pack}, and no other.")
-    from wardian.runtime.binding import with_pack
-
-    settings = changed(runs.settings)
-    settings.home = own_folder(runs.settings, caller.user)  # Where a pack's prompt files are looked for.
-    app = await asyncio.to_thread(with_pack, runs.app, pack, settings, choose)
-    assert app.spec.process
-    if any(app.spec.process.servers.values()):
-        raise Refusal(403, "A pack that is sent may name the server's MCP servers, but give no command or URL.")
-    check_users(app, settings)
+async def _with_workflow(caller: Caller, app: App, body: StartRun) -> App:
+    served, wanted = app.spec.process, body.workflow_ref
+    workflow, version = (wanted.id, wanted.version) if isinstance(wanted, Reference) else (wanted, None)
+    if body.domain_pack is not None:
+        return await agent_for(caller, app, body.domain_pack, workflow=workflow)
+    if workflow and workflow != (served and served.workflow):
+        return await agent_for(caller, app, workflow, version)
     return app
 
 
@@ -130,7 +112,7 @@ async def start_run(session: SessionId, body: StartRun, key: RequiredKey, caller
     else:
         prompt, instructions, settings = body.input, "", {}
     async with caller.starting(body.agent_id, instructions, **settings) as runs:
-        runs = replace(runs, app=await _with_workflow(caller, runs, body), patient=True)
+        runs = replace(runs, app=await _with_workflow(caller, runs.app, body), patient=True)
         if not isinstance(prompt, str) or (runs.app.spec.process and not body.react):
             prompt = encode(prompt).decode()
         posted = await runs.start(prompt, session, key, metadata=body.metadata)

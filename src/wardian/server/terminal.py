@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, Awaitable
 from contextlib import aclosing
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import Header, Query, Response
@@ -11,8 +11,6 @@ from pydantic import Field
 from wardian.core import events as ev
 from wardian.core.failures import UsageError, WardianError
 from wardian.core.fold import apply
-from wardian.runtime.app import App
-from wardian.runtime.commands import Commands
 from wardian.runtime.settings import SETTINGS
 from wardian.runtime.updates import Update, relay
 from wardian.server.callers import Caller
@@ -34,7 +32,7 @@ from wardian.server.http import (
 from wardian.server.live import at_rest
 from wardian.server.routing import Who, routes
 from wardian.server.runs import Position
-from wardian.server.sessions import Budget, Limit, with_sent_pack
+from wardian.server.sessions import Budget, Limit
 from wardian.server.views import task_view
 from wardian.server.workflows import agent_for
 
@@ -45,10 +43,6 @@ Part = Literal[
     "task", "workflow", "mcp_profile", "tool_profile", "reasoning_profile", "context_profile", "memory_profile",
     "session_profile",
 ]  # fmt: skip
-
-
-def _commands(caller: Caller) -> Commands:
-    return Commands(**{field.name: getattr(caller.runs, field.name) for field in fields(caller.runs)})
 
 
 async def _found(lookup: Awaitable[T]) -> T:
@@ -87,35 +81,28 @@ class Task(Body):
     terms: Terms = Terms()
 
 
-async def _agent(caller: Caller, body: Task) -> App | None:
-    choose = dict[str, str | None](body.choose.items())
-    if not isinstance(body.pack, dict):
-        return await agent_for(caller, caller.runs.app, body.pack, None, **choose) if body.pack else None
-    return await with_sent_pack(caller, caller.runs, body.pack, choose)
-
-
 @router.post("/runs", status_code=202)
 async def start(body: Task, caller: Who) -> Response:
     """A request, a pack's task, a handler or one tool. All but a request need the permission of their area too."""
     session = body.session_id and await caller.session(body.session_id, new=True)
-    needs = {"tools:write": body.code is not None or body.tool, "workflows:write": body.pack}
-    for permission, needed in needs.items():
-        if needed and not caller.may(permission):
-            raise Refusal(403, f"The key lacks {permission}.")
+    if body.code is not None or body.tool:
+        caller.need("tools:write")
     terms = body.terms.model_dump(exclude_defaults=True)
     terms["model"] = caller.model(body.terms.model)
     for name, value in terms.items():
-        if name.startswith("max_") and value > (most := caller.runs.settings[name] or value):
+        if name.startswith("max_") and (most := caller.runs.settings[name]) is not None and value > most:
             raise Refusal(403, f"This server allows {SETTINGS[name].flag} up to {most}.")
     prompt, attach = await with_files(caller, session, body.prompt, body.attachments)
-    app = await _agent(caller, body)
     async with caller.starting(**terms) as runs:
+        if body.pack is not None:
+            choose = dict[str, str](body.choose.items())
+            runs = replace(runs, app=await agent_for(caller, runs.app, body.pack, None, **choose))
         if body.code is not None:
-            posted = await runs.execute(body.code, body.event, body.prompt, session, attach=attach)
+            posted = await runs.execute(body.code, body.event, body.prompt, session, caller.key, attach=attach)
         elif body.tool:
-            posted = await runs.call(body.tool, body.arguments, body.prompt, session)
+            posted = await runs.call(body.tool, body.arguments, body.prompt, session, caller.key)
         else:
-            posted = await replace(runs, app=app or runs.app).start(
+            posted = await runs.start(
                 prompt, session, caller.key, attach=attach, skills=body.skills, metadata=body.metadata
             )
     caller.touched = posted.session_id
@@ -131,7 +118,7 @@ async def list_runs(
     before: Annotated[Id | None, Query(description="The last id of the page before.")] = None,
 ) -> Response:
     last = await caller.run(before) if before else None
-    return ok(await _commands(caller).listed(session, requests, limit, (last.started, last.n) if last else None))
+    return ok(await caller.runs.listed(session, requests, limit, (last.started, last.n) if last else None))
 
 
 @router.get("/latest")
@@ -151,7 +138,7 @@ async def get_run(run: RunId, caller: Who) -> Response:
 
 @router.get("/runs/{runId}/script")
 async def export(run: RunId, caller: Who) -> Response:
-    return ok(await _commands(caller).export((await _found(caller.runs.find(run))).id))
+    return ok(await caller.runs.export((await _found(caller.runs.find(run))).id))
 
 
 @router.get("/sessions/{sessionId}/runs/{runId}/updates", response_class=EventStream)
@@ -203,12 +190,12 @@ async def model(caller: Who, name: Line | None = None) -> Response:
 async def get_session(session: SessionId, caller: Who) -> Response:
     """The id may be cut short."""
     session = await _found(caller.runs.session(session))
-    return ok({"id": session, "standing": await _commands(caller).standing(session)})
+    return ok({"id": session, "standing": await caller.runs.standing(session)})
 
 
 @router.get("/sessions/{sessionId}/last-writer")
 async def last_writer(session: SessionId, caller: Who) -> Response:
-    return ok(await _commands(caller).last_writer(await caller.session(session)))
+    return ok(await caller.runs.last_writer(await caller.session(session)))
 
 
 @router.get("/artifacts")
@@ -221,11 +208,11 @@ async def list_artifacts(
     limit: Limit = 100,
     before: Position | None = None,
 ) -> Response:
-    kept = _commands(caller).artifacts
+    kept = caller.runs.artifacts
     return ok(await kept.list(run=run, session=session, path=path, every=every, limit=limit, before=before))
 
 
 @router.get("/artifacts/{artifactId}")
 async def lineage(name: ArtifactId, caller: Who) -> Response:
     """The id may be cut short."""
-    return ok(await _found(_commands(caller).artifacts.lineage(name)))
+    return ok(await _found(caller.runs.artifacts.lineage(name)))

@@ -24,14 +24,14 @@ router = routes("tools")
 _LEVELS = {"read": "read", "wait": "none", "checkable": "write", "composite": None}
 
 
-def _offered(caller: Caller) -> dict[str, Tool[..., Any]]:
+async def _offered(caller: Caller) -> dict[str, Tool[..., Any]]:
     """A pack's agent runs nothing but its workflow."""
-    app = caller.runs.app
+    app = await caller.agent()
     return {} if app.spec.process else {tool.name: tool for tool in (*LISTED, *RARE)} | app.tools
 
 
-def _find(caller: Caller, name: str) -> Tool[..., Any]:
-    tools = _offered(caller)
+async def _find(caller: Caller, name: str) -> Tool[..., Any]:
+    tools = await _offered(caller)
     if tool := tools.get(name.replace(".", "_")):
         return tool
     raise Refusal(404, f"There is no tool {name!r}. {suggest(name, tools)}", "TOOL_NOT_FOUND")
@@ -50,12 +50,12 @@ def _described(tool: Tool[..., Any]) -> View:
 @router.get("/tools")
 async def list_tools(caller: Who) -> Response:
     """Those of MCP servers are at /mcp/capabilities."""
-    return ok([*map(_described, _offered(caller).values())])
+    return ok([*map(_described, (await _offered(caller)).values())])
 
 
 @router.get("/tools/{name}")
 async def get_tool(name: Annotated[Id, Path()], caller: Who) -> Response:
-    return ok(_described(_find(caller, name)))
+    return ok(_described(await _find(caller, name)))
 
 
 async def _invocation(caller: Caller, info: RunInfo) -> View:
@@ -108,10 +108,10 @@ class Execute(Body):
 async def execute(body: Execute, caller: Who) -> Response:
     """`data` is the tool's result. With 202 it is the invocation, which has to wait."""
     for server in caller.runs.settings.chosen.get("mcp_servers", {}):
-        if body.name.startswith(f"{server}.") and body.name.replace(".", "_") not in _offered(caller):
+        if body.name.startswith(f"{server}.") and body.name.replace(".", "_") not in await _offered(caller):
             arguments = {"server": server, "name": body.name[len(server) + 1 :], "arguments": body.params}
             return await invoke(caller, call_mcp.name, arguments, body.name, body.session_id)
-    tool = _find(caller, body.name)
+    tool = await _find(caller, body.name)
     try:
         tool.check(body.params)
     except Failure as failure:

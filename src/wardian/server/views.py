@@ -25,7 +25,8 @@ def status_of(info: RunInfo) -> str:
 def usage_view(usage: Usage) -> View:
     return {
         "inputTokens": usage.input_tokens, "outputTokens": usage.output_tokens,
-        "totalTokens": usage.input_tokens + usage.output_tokens, "cachedTokens": usage.cached_tokens,
+        "totalTokens": usage.input_tokens + usage.output_tokens, "cacheHitTokens": usage.cached_tokens,
+        "cacheMissTokens": usage.input_tokens - usage.cached_tokens,
     }  # fmt: skip
 
 
@@ -36,6 +37,7 @@ def task_view(info: RunInfo, wait: Wait) -> View:
         "id": f"task_{subject[:16]}", "runId": info.id, "sessionId": info.session, "kind": wait.kind,
         "message": wait.message, "detail": wait.detail, "subjectHash": f"sha256:{subject}", "dueAt": iso(wait.due),
         "decisions": DECISIONS[wait.kind][0] if wait.kind in DECISIONS else (),
+        "signalKey": wait.subject if wait.kind == "signal" else None,
     }  # fmt: skip
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import re
 from dataclasses import replace
-from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -14,16 +13,17 @@ from pydantic import Field
 from wardian.core.failures import UsageError, suggest
 from wardian.core.values import encode
 from wardian.packs.graph import mermaid
-from wardian.packs.load import Loaded, open_all, open_pack
+from wardian.packs.load import Loaded, open_all
 from wardian.runtime.app import App
 from wardian.runtime.binding import process_of, with_pack, with_process
 from wardian.runtime.settings import Settings
-from wardian.runtime.users import check_users
+from wardian.runtime.users import changed, check_users, own_folder
 from wardian.server.callers import Caller
 from wardian.server.history import History
 from wardian.server.http import Body, Id, Line, Refusal, RunId, ok
 from wardian.server.routing import Admin, Who, routes
 from wardian.server.runs import cancel_run, unbegun
+from wardian.server.shelf import stored
 from wardian.server.views import View, run_view, unbegun_view
 from wardian.store.store import RunInfo
 
@@ -49,25 +49,8 @@ def from_folder(settings: Settings, app: App) -> dict[str, Loaded]:
     return packs
 
 
-@lru_cache(256)
-def _stored(body: bytes) -> Loaded:
-    return open_pack(msgspec.json.decode(body))
-
-
-def _order(key: str) -> list[object]:
-    """1.10 comes after 1.9, and 2.0-beta before 2.0."""
-    release, _, early = key.rpartition("@")[2].partition("-")
-    return [[int(number[:18]) for number in re.findall("[0-9]+", release)], not early, key]
-
-
-async def _packs(caller: Caller) -> dict[str, Loaded]:
-    rows = await caller.store.db.rows("SELECT name, body FROM packs")
-    packs = {name: _stored(body) for name, body in rows} | caller.server.packs
-    return {key: packs[key] for key in sorted(packs, key=_order)}
-
-
 async def _find(caller: Caller, name: str, version: str | None) -> tuple[str, Loaded]:
-    packs = await _packs(caller)
+    packs = await caller.server.shelf.packs()
     for key, loaded in reversed(packs.items()):
         if name in (key, loaded.pack.id) and version in (None, loaded.pack.version):
             return key, loaded
@@ -75,7 +58,32 @@ async def _find(caller: Caller, name: str, version: str | None) -> tuple[str, Lo
     raise Refusal(404, f"There is no workflow {wanted!r}. {suggest(wanted, packs)}", "WORKFLOW_NOT_FOUND")
 
 
-async def agent_for(caller: Caller, app: App, name: str, version: str | None, **choose: str | None) -> App:
+async def agent_for(
+    caller: Caller, app: App, pack: str | dict[str, Any], version: str | None = None, **choose: str | None
+) -> App:
+    """`app` following a served pack, or one that the caller has sent."""
+    caller.need("workflows:write")
+    if isinstance(pack, dict):
+        return await _with_sent(caller, app, pack, choose)
+    whole = caller.runs.app  # With the tools that only served packs have.
+    whole = replace(whole, spec=msgspec.structs.replace(whole.spec, instructions=app.spec.instructions))
+    return await _with_served(caller, whole, pack, version, choose)
+
+
+async def _with_sent(caller: Caller, app: App, pack: dict[str, Any], choose: dict[str, str | None]) -> App:
+    if (served := app.spec.process) and not caller.may("admin"):
+        raise Refusal(403, f"This server follows the pack {served.pack}, and no other.")
+    settings = changed(caller.runs.settings)
+    settings.home = own_folder(settings, caller.user)  # Where a pack's prompt files are looked for.
+    app = await asyncio.to_thread(with_pack, app, pack, settings, choose)
+    assert app.spec.process
+    if any(app.spec.process.servers.values()):
+        raise Refusal(403, "A pack that is sent may name the server's MCP servers, but give no command or URL.")
+    check_users(app, settings)
+    return app
+
+
+async def _with_served(caller: Caller, app: App, name: str, version: str | None, choose: dict[str, str | None]) -> App:
     """The pack's prompts and skills are the operator's. Its tools and servers must be ones that this user has."""
     loaded, operator, settings = (await _find(caller, name, version))[1], caller.server.settings, caller.runs.settings
     guest = settings.chosen.get("guest")
@@ -114,19 +122,20 @@ def _described(loaded: Loaded) -> View:
 
 @router.get("")
 async def list_workflows(caller: Who) -> Response:
-    return ok([_described(loaded) for loaded in (await _packs(caller)).values()])
+    return ok([_described(loaded) for loaded in (await caller.server.shelf.packs()).values()])
 
 
 @router.post("", status_code=201)
 async def add_workflow(pack: Annotated[dict[str, Any], Json(description="A domain pack.")], caller: Admin) -> Response:
     """A version never changes: give another, or delete that one first."""
     server, body = caller.server, encode(pack)
-    loaded = await asyncio.to_thread(_stored, body)
+    loaded = await asyncio.to_thread(stored, body)
     await asyncio.to_thread(_check, loaded, server.settings, server.app)
     key = f"{loaded.pack.id}@{loaded.pack.version}"
     sql = "INSERT INTO packs VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING body"
     async with caller.store.db.transaction(sync=True):
-        if key in server.packs or _stored((await caller.store.db.rows(sql, key, body))[0][0]).pack != loaded.pack:
+        ((kept,),) = await caller.store.db.rows(sql, key, body)
+        if key in server.shelf.from_files or stored(kept).pack != loaded.pack:
             raise Refusal(409, f"There is a {key} already. Give this one another version.")
     return ok(_described(loaded), 201)
 
@@ -181,8 +190,8 @@ async def execute_workflow(name: Name, body: Execution, caller: Who) -> Response
     text = encode((context.variables or {}) if body.input is None else body.input).decode()
     session = context.session_id and await caller.session(context.session_id, new=True)
     chosen = {f"{kind}_profile": profile for kind, profile in body.profiles.items()}
-    app = await agent_for(caller, caller.runs.app, name, body.version, task=body.task, workflow=body.workflow, **chosen)
     async with caller.starting(model=caller.model(body.model)) as runs:
+        app = await agent_for(caller, runs.app, name, body.version, task=body.task, workflow=body.workflow, **chosen)
         posted = await replace(runs, app=app).start(text, session, caller.key, metadata=context.metadata)
     caller.touched, ids = posted.session_id, {"runId": posted.run_id, "sessionId": posted.session_id}
     if not body.wait:
