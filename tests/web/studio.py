@@ -1,6 +1,7 @@
 """The agents that the page is tested against. Only the model is scripted: each request has its own replies."""
 
 import asyncio
+import dataclasses
 import json
 from pathlib import Path
 
@@ -83,6 +84,8 @@ SCRIPTS = {
         f"{HOSTILE}\n\n[run](javascript:window.ran=1) [page](/api/v1/status) [data](data:image/png;base64,AA) "
         "![pixel](http://localhost/pixel.png) [good](https://example.com/)",
     ],
+    "Water the plants": [call("water", bed=1), call("water", bed=2), "Watered."],
+    "Wait for the van": [js('import * as r from "ha:runtime"; export default () => r.waitForSignal("van")'), told],
     "Fail": [],
 }
 
@@ -124,7 +127,14 @@ def book_courier(parcel: str) -> None:
     raise Failure("The booking was made, but has no label", effect="committed")
 
 
-agent = Agent(Model(), tools=[refund, send_email, book_courier])
+@tool(approval=True)
+async def water(bed: int) -> None:
+    """Water a bed, for as long as the tap is open."""
+    while Path("tap").exists():
+        await asyncio.sleep(0.02)
+
+
+agent = Agent(Model(), tools=[refund, send_email, book_courier, dataclasses.replace(water, standing="water")])
 
 _GOALS = {"Triage": "Sort the message.", "Look up": "Find the order.", "Draft": "Write a reply."}
 _GOALS |= {"Check": "Read the reply over.", "Completed": "Send it.", "Failed": "Give up."}
@@ -141,6 +151,7 @@ _WORKFLOW = {
 }  # fmt: skip
 _ANSWERS = [json.dumps(answer) for answer in ({"known": True}, {"reply": "It ships on Friday."}, {"good": True})]
 _TASK = {"id": "ask", "version": "1", "taskType": "ask", "inputSchema": {"type": "object"}, "outputContractRef": "any"}
-_PACK = {"id": "support", "version": "1.0.0", "name": "Support", "workflows": [_WORKFLOW], "taskSchemas": [_TASK]}
-_PACK["outputContracts"] = [{"id": "any", "version": "1", "schema": {"type": "object"}}]
-desk = Agent(ScriptedModel(*_ANSWERS), pack=_PACK)
+PACK = {"id": "support", "version": "1.0.0", "name": "Support", "workflows": [_WORKFLOW], "taskSchemas": [_TASK]}
+PACK["outputContracts"] = [{"id": "any", "version": "1", "schema": {"type": "object"}}]
+plain = Agent(ScriptedModel(*_ANSWERS))
+desk = Agent(ScriptedModel(*_ANSWERS), pack=PACK)

@@ -1,11 +1,14 @@
 """The page in Chromium, against `wardian serve`. Any console error, CSP report or foreign request fails a test."""
 
+import copy
 import json
+import re
 from pathlib import Path
 
 import pytest
+from loopback import say
 from playwright.sync_api import expect
-from web.studio import HOSTILE, SALES
+from web.studio import HOSTILE, PACK, SALES
 from web.visit import KEY, Server, Visitor, chromium
 
 pytestmark = pytest.mark.slow
@@ -288,7 +291,7 @@ def test_earlier_conversations_are_paged_and_can_be_deleted(visit):
     me.button("Delete").click()
     me.sees("None yet.")
     me.page.go_back()
-    me.sees("Not found")
+    expect(me.page.get_by_role("heading", level=1)).to_have_text("Not found")
     forgive(me, "404")
 
 
@@ -303,7 +306,7 @@ def test_a_message_that_is_refused_is_kept(visit):
 
 def test_a_packs_graph_follows_the_run(visit):
     me = visit(agent="desk")
-    me.page.get_by_role("link", name="Workflow").click()
+    me.page.get_by_role("link", name="Workflows").click()
     expect(me.page.locator(".graph .edge")).to_have_count(7)
     me.page.get_by_text("Transitions and their guards").click()
     expect(me.page.get_by_role("row", name="Check")).to_contain_text(["always", "good == false", "otherwise"])
@@ -357,3 +360,131 @@ def test_users_register_and_see_only_their_own(visit):
     guest.button("Sign in").click()
     guest.sees("Orchid 30")
     forgive(owner, "404")
+
+
+def api(me, path, body):
+    reply = me.page.request.post(f"{me.server.url}api/v1/{path}", data=body, headers={"X-API-Key": KEY})
+    assert reply.ok, reply.text()
+    return reply.json()["data"]
+
+
+def test_dropped_and_pasted_files_reach_the_chosen_model_and_its_cost_is_shown(visit, loopback):
+    loopback.script(say("Two pictures."))
+    me = visit("--user-models", "openai:gpt-4o")
+    give = """async (box, how) => {
+        const canvas = new OffscreenCanvas(9, 9 + Math.floor(performance.now()) % 500);
+        canvas.getContext("2d").fillRect(0, 0, 5, 5);
+        const data = new DataTransfer();
+        const picture = new File([await canvas.convertToBlob()], "image.png");
+        data.items.add(how === "drop" ? new File(["a,b"], "a.csv") : picture);
+        const init = { bubbles: true, cancelable: true, dataTransfer: data, clipboardData: data };
+        box.dispatchEvent(how === "drop" ? new DragEvent(how, init) : new ClipboardEvent(how, init));
+    }"""
+    for how in "drop", "paste", "paste":
+        me.page.get_by_label("Message").evaluate(give, how)
+    expect(me.page.locator(".chip")).to_have_count(3)
+    me.page.get_by_label("Model").select_option("openai:gpt-4o")
+    me.ask("What is this?")
+    me.sees("Two pictures.")
+    sent = json.dumps(loopback.requests[0]["messages"][-1])
+    assert (sent.count("data:image/png"), "a.csv" in sent, loopback.requests[0]["model"]) == (2, True, "gpt-4o")
+    expect(me.page.get_by_label("Model")).to_have_value("openai:gpt-4o")
+    me.link("Timeline").click()
+    expect(me.page.locator(".figures")).to_contain_text(re.compile(r"Cost\$0\.0\d{3}"))
+
+
+def test_a_run_is_allowed_for_good_paused_resumed_and_forked(visit):
+    me = visit()
+    Path("tap").touch()
+    me.ask("Water the plants")
+    me.button("Always allow").click()
+    me.link("Working").click()
+    me.button("Pause").click()
+    Path("tap").unlink()
+    me.button("Resume").click()
+    expect(me.page.locator(".status")).to_have_text("completed")
+    assert me.page.locator(".timeline h3").all_inner_texts().count("Approval") == 1
+
+    me.button("Fork").click()
+    me.page.get_by_label("Steps to keep").fill("2")
+    me.page.keyboard.press("Enter")
+    me.button("Resume").click()
+    expect(me.page.locator(".timeline .prose")).to_have_text(["Watered."])
+
+
+def test_a_quarantine_is_tried_again_and_a_signal_is_sent(visit):
+    me = visit()
+    me.ask("Email the supplier")
+    me.button("Try it again").click()
+    me.sees("send_email · Quarantine")
+    me.button("Give up").click()
+    me.link("Timeline").wait_for()
+    me.ask("Wait for the van", new=True)
+    me.page.get_by_label("Payload").fill('{"at": "noon"}')
+    me.button("Send the signal").click()
+    expect(me.page.locator(".prose")).to_contain_text('"at":"noon"')
+
+
+def test_long_lists_show_more(visit):
+    me = visit()
+    for number in range(52):
+        api(me, "chat", {"message": f"Note {number}"})
+    me.go("runs")
+    for place, first in (me.main, 50), (me.page.get_by_role("navigation", name="Main"), 40):
+        expect(notes := place.get_by_role("link", name="Note")).to_have_count(first)
+        place.get_by_role("button", name="Show more").click()
+        expect(notes).to_have_count(52)
+
+
+def test_a_scoped_key_signs_in_and_one_that_cannot_read_can_leave(visit):
+    me = visit(signed_in=False)
+    api(me, "chat", {"message": "A note"})
+
+    def enter(permission):
+        me.page.get_by_label("API key").fill(api(me, "auth/api-key", {"permissions": [permission]})["apiKey"])
+        me.button("Sign in").click()
+
+    enter("usage:read")
+    me.sees("The key lacks chat:read")
+    me.button("Sign out").click()
+    enter("chat:read")
+    me.page.get_by_role("link", name="A note").click()
+    me.page.get_by_label("Message").fill("More")
+    me.button("Send").click()
+    me.sees("The key lacks chat:write")
+    forgive(me, "403")
+
+
+def test_a_user_chooses_a_pack_whose_review_reaches_the_owners_inbox(visit):
+    owner, guarded = visit("--multi-user", agent="plain"), copy.deepcopy(PACK)
+    guarded["workflows"][0]["states"][3]["humanReviewPolicy"]["approverRole"] = "lead"
+    api(owner, "workflows", guarded)
+    api(owner, "auth/register", given := {"email": "ada@example.com", "password": "correct horse", "username": "ada"})
+    ada = visit(server=owner.server, signed_in=False)
+    for label in "Email", "Password":
+        ada.page.get_by_label(label).fill(given[label.lower()])
+    ada.button("Sign in").click()
+    ada.page.get_by_label("Workflow", exact=True).select_option("support@1.0.0")
+    ada.ask('{"message": "Where is my order?"}')
+    expect(ada.page.get_by_role("heading", level=1)).to_have_text("Where is my order?")
+    ada.sees("Go on to Check?")
+    owner.go("inbox")
+    owner.sees("For ada")
+    expect(owner.page.get_by_text("Nothing needs you")).to_be_hidden()
+    owner.button("Approve").click()
+    ada.link("Timeline").wait_for()
+    ada.page.get_by_role("link", name="Workflows").click()
+    expect(ada.page.locator(".graph .edge")).to_have_count(7)
+
+
+def test_a_run_that_a_killed_terminal_left_waits_to_be_resumed(visit, cli, monkeypatch, until):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+    terminal = cli.start("--app", "studio:agent", "--prompt", "Tell a story")
+    until(lambda: "running" in cli("runs", "list", "--json").stdout)
+    cli.kill(terminal)
+    Path("go on").touch()
+    me = visit()
+    me.page.get_by_role("link", name="Tell a story").click()
+    me.sees("It was broken off")
+    me.button("Resume").click()
+    me.sees("the end.")

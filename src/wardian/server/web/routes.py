@@ -3,21 +3,23 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
 from wardian.core import events as ev
-from wardian.core.failures import Failure
+from wardian.core.failures import Failure, UsageError
 from wardian.runtime.spending import cost_of
 from wardian.server.callers import Caller
 from wardian.server.files import ArtifactId, artifact_view, find_artifact
-from wardian.server.http import KEEP_ALIVE, EventStream, Id, Refusal, RunId, SessionId, frame, ok
+from wardian.server.http import KEEP_ALIVE, EventStream, Id, PathId, Refusal, RunId, SessionId, frame, ok
+from wardian.server.models import offered
 from wardian.server.routing import Who, routes
 from wardian.server.views import View, run_view
 from wardian.server.web.timeline import Timeline, graph, said
+from wardian.server.workflows import agent_for
 from wardian.store.artifacts import Artifacts
 from wardian.store.store import RunInfo
 
@@ -52,18 +54,29 @@ async def static(name: str) -> Response:
 
 @router.get("/agent")
 async def agent(caller: Who) -> Response:
-    process = caller.runs.app.spec.process
+    """With what else the caller may choose."""
+    process, models = caller.runs.app.spec.process, []
+    with suppress(UsageError):  # A model that is misnamed is reported when it is used.
+        models = await offered(caller)
+    packs = [*await caller.server.shelf.packs()] if caller.may("workflows:write") else []
+    return ok({"graph": process and graph(process), "models": models, "packs": packs})
+
+
+@router.get("/packs/{name}")
+async def pack(name: PathId, caller: Who) -> Response:
+    process = (await agent_for(caller, caller.runs.app, name)).spec.process
     return ok({"graph": process and graph(process)})
 
 
 async def _standing(caller: Caller, timeline: Timeline) -> View:
     """Beside the items. A run is not shown as finished before its last item has been."""
     store, info, state = caller.store, timeline.info, timeline.state
-    run = await run_view(store, (await store.runs("id = ?", info.id) or [info])[0])
+    run = await run_view(store, now := (await store.runs("id = ?", info.id) or [info])[0])
     if not timeline.ended and run["status"] in ("completed", "failed", "cancelled"):
         run |= {"status": "running", "output": None, "error": None}
     files = await Artifacts(store, caller.user).list(run=info.id)
-    view = {"run": run, "files": [artifact_view(file) for file in reversed(files)]}
+    view: View = {"run": run, "files": [artifact_view(file) for file in reversed(files)]}
+    view["stalled"] = await caller.server.stalled(now)
     if state and state.agent.process and state.run and state.run.flow:
         view |= {"graph": graph(state.agent.process), "path": list(state.run.flow.path)}
     return view | ({"cost": await cost_of(store, info)} if state and timeline.ended else {})
@@ -91,7 +104,9 @@ async def get_turns(session: SessionId, caller: Who, before: Annotated[Id | None
     after = (last.started, last.n) if last else None
     found = await caller.store.runs("session = ?", await caller.session(session), limit=TURNS + 1, after=after)
     views = [await _whole(caller, Timeline(caller.store, info)) for info in reversed(found[:TURNS])]
-    return ok({"views": views, "more": len(found) > TURNS})
+    state = (await caller.store.fold(session))[0]
+    chosen = {"model": state.options.model, "pack": state.agent.process and state.agent.process.pack}
+    return ok({"views": views, "more": len(found) > TURNS, "chosen": chosen})
 
 
 @router.get("/runs/{runId}/stream", response_class=EventStream)

@@ -4,7 +4,7 @@ import { credential, follow, forget, get, news, offline, post, url, useKey } fro
 import { chatView, newChatView } from "./chat.js";
 import { fill, h, icon, sync } from "./dom.js";
 import { filesView, fileView } from "./files.js";
-import { button, complain, empty, finished, iconButton, onRuns, titleOf, toasts, tone } from "./parts.js";
+import { button, complain, emptyView, finished, iconButton, onRuns, titleOf, toasts, tone } from "./parts.js";
 import { inboxView, NEEDS_A_PERSON, runsView, runView, workflowView } from "./runs.js";
 import { brand, signIn } from "./sign-in.js";
 
@@ -15,7 +15,7 @@ const VIEWS = new Map([
   ["inbox", [inboxView]],
   ["runs", [runsView, runView]],
   ["files", [filesView, fileView]],
-  ["workflow", [workflowView]],
+  ["workflow", [workflowView, workflowView]],
 ]);
 const MOST_COUNTED = 99;
 
@@ -29,8 +29,11 @@ function switchTheme() {
 }
 
 function trouble(error, retry) {
-  if (error.status !== 404) return empty("alert", "That did not load", error.message, button("", retry, "Try again"));
-  return empty(
+  const again = button("", retry, "Try again");
+  // A key that may not even read would otherwise be kept, with no way out.
+  const leave = error.status === 403 && button("", signOut, "Sign out");
+  if (error.status !== 404) return emptyView("alert", "That did not load", error.message, leave || again);
+  return emptyView(
     "alert",
     "Not found",
     "It may have been deleted, or the address is wrong.",
@@ -65,7 +68,7 @@ function frame(signal, user, agent) {
     link("#/inbox", "inbox", "Inbox", badges[0]),
     link("#/runs", "runs", "Runs"),
     link("#/files", "file", "Files"),
-    agent.graph && link("#/workflow", "flow", "Workflow"),
+    (agent.graph || agent.packs.length > 0) && link("#/workflow", "flow", "Workflows"),
     h("h2.soft", {}, "Conversations"),
     h("div.grow", {}, conversations, none, Object.assign(more, { hidden: true })),
     h(

@@ -4,7 +4,7 @@ import { call, get, newId, news, url } from "./api.js";
 import { composer } from "./composer.js";
 import { h, icon, slot, sync } from "./dom.js";
 import { fileCards } from "./files.js";
-import { changes, control, outcome, undoButton, watch, worked } from "./live.js";
+import { changes, control, outcome, stall, undoButton, watch, worked } from "./live.js";
 import { button, complain, confirmed, finished, fold, iconButton, titleOf, tone } from "./parts.js";
 import { request } from "./request.js";
 import { count, duration, prose } from "./text.js";
@@ -60,6 +60,7 @@ function turn(first, signal, redrawn, undone) {
   const [start] = first.items;
   const said = h("div.stack.slot");
   const [draft, pending, ending, files] = [slot(prose), slot((task) => request(task)), slot(outcome), slot(fileCards)];
+  const stalled = slot(stall);
   const after = slot((view) => footer(view, undone));
   const working = h("div.row.soft", {}, h("span.spinner"), h("a", { href: url`#/runs/${first.run.id}` }, "Working…"));
   watch(first, signal, (view) =>
@@ -71,25 +72,23 @@ function turn(first, signal, redrawn, undone) {
       ending.show(finished(run) && run);
       files.show(view.files.length && run.kind !== "undo" && view.files);
       after.show(finished(run) && { run, items: view.items, changed: changes(view) });
-      working.hidden = tone(run) !== "running";
+      stalled.show(view.stalled && [{ id: run.id }, view.stalled]);
+      working.hidden = tone(run) !== "running" || Boolean(view.stalled);
     }),
   );
   const asked =
     first.run.kind !== "undo" &&
     h("div.request-text", {}, h("div.asked", { dir: "auto" }, start.prompt), attachments(start));
-  return h("article.stack", {}, asked, said, draft, pending, ending, files, working, after);
+  return h("article.stack", {}, asked, said, draft, pending, ending, files, stalled, working, after);
 }
 
 export async function newChatView(signal) {
-  const [session, { graph }] = [newId("ses"), await get("web/agent", signal)];
-  const [about, placeholder] = graph
-    ? [`Each request runs the workflow of ${graph.pack}.`, "The task's input, as JSON"]
-    : [
-        "Code runs in a sandbox. You see each effect, and can undo changes to files.",
-        "Ask for an analysis or a document…",
-      ];
+  const [session, agent] = [newId("ses"), await get("web/agent", signal)];
+  const about = agent.graph
+    ? `Each request runs the workflow of ${agent.graph.pack}.`
+    : "Code runs in a sandbox. You see each effect, and can undo changes to files.";
   const sent = () => signal.aborted || (location.hash = url`#/chat/${session}`);
-  const { dock, dropping } = composer(session, placeholder, { sent });
+  const { dock, dropping } = composer(session, "Ask for an analysis or a document…", { agent, sent });
   const welcome = h("div.welcome.grow.stack", {}, h("h1", {}, "What shall we work on?"), h("p", {}, about));
   return h("div.chat.new", dropping, welcome, dock);
 }
@@ -109,7 +108,11 @@ export async function chatView(signal, id) {
   const views = [];
   const known = (run) => views.some((view) => view.run.id === run.id);
   const unfinished = () => views.find((view) => !finished(view.run))?.run;
+  const asked = ["web/agent", url`memory/permanent/${id}`, url`web/sessions/${id}`];
+  const [agent, about, first] = await Promise.all(asked.map((path) => get(path, signal)));
   const { dock, busy, dropping } = composer(id, "Reply…", {
+    agent,
+    chosen: first.chosen,
     sent: showLatest,
     stop: () => control(unfinished(), "cancel"),
   });
@@ -125,7 +128,9 @@ export async function chatView(signal, id) {
     if (pinned) main.scrollTop = main.scrollHeight;
   }
   async function load(before) {
-    const found = await get(url`web/sessions/${id}` + (before ? url`?before=${before}` : ""), signal);
+    add(await get(url`web/sessions/${id}` + (before ? url`?before=${before}` : ""), signal), before);
+  }
+  function add(found, before) {
     const fresh = found.views.filter((view) => !known(view.run));
     if (before || !views.length) earlier.hidden = !found.more;
     views[before ? "unshift" : "push"](...fresh);
@@ -139,7 +144,7 @@ export async function chatView(signal, id) {
 
   const elsewhere = ({ detail: run }) => (!run || (run.sessionId === id && !known(run))) && load().catch(() => {});
   news.addEventListener("run", elsewhere, { signal });
-  const [about] = await Promise.all([get(url`memory/permanent/${id}`, signal), load()]);
+  add(first);
   const bin = iconButton("trash", "Delete this conversation", () => remove(id));
   const top = h("header.row", {}, h("h1.grow.clip", { dir: "auto" }, titleOf(about)), bin);
   return h("div.chat", dropping, top, h("div.grow.stack.loose", {}, earlier, turns), announcer, dock);

@@ -33,6 +33,12 @@ export function worked(items, until = items.findLast((item) => item.type === "en
 
 export const control = (run, verb) => post(url`runtime/runs/${run.id}/${verb}`);
 
+/** Shown in the place of "Working…" for a run that nothing moves. */
+export function stall([run, { message, resumable }]) {
+  const resume = resumable && button("", () => control(run, "resume"), icon("play"), "Resume");
+  return h("div.row", {}, h("div.grow", {}, notice("waiting", "pause", message)), resume);
+}
+
 function listOf(run, title, texts) {
   const rows = texts.slice(0, 8).map((text) => h("li", {}, h("code", {}, within(run, text))));
   const more = texts.length > 8 && h("li.soft", {}, `and ${count(texts.length - 8, "other")}`);

@@ -1,6 +1,6 @@
 /** Pieces that several views share. */
 
-import { get, news, pause } from "./api.js";
+import { get, news, parse, pause } from "./api.js";
 import { h, icon, sync } from "./dom.js";
 
 /** Messages that pass. It stays in the page, so that screen readers hear what is put in it. */
@@ -44,6 +44,10 @@ export const iconButton = (picture, label, work) =>
 export const empty = (picture, title, text, ...more) =>
   h("div.empty", {}, icon(picture), h("h2", {}, title), h("p", {}, text), more);
 
+/** The same as a whole view, which needs a first heading. */
+export const emptyView = (picture, title, text, ...more) =>
+  h("div.empty", {}, icon(picture), h("h1", {}, title), h("p", {}, text), more);
+
 export const heading = (title, below, ...actions) =>
   h(
     "header.heading",
@@ -57,7 +61,10 @@ export const fold = (selector, label, ...content) =>
 
 /** @returns {Promise<boolean>} */
 export function confirmed(title, verb, ...text) {
-  const buttons = [h("button", { autofocus: true }, "Cancel"), h("button.primary", { value: "yes" }, verb)];
+  const buttons = [
+    h("button", { type: "button", autofocus: true, onclick: () => dialog.close() }, "Cancel"),
+    h("button.primary", { value: "yes" }, verb),
+  ];
   const form = h("form.stack", { method: "dialog" }, h("h2", {}, title), text, h("div.row.end", {}, buttons));
   const dialog = document.body.appendChild(h("dialog", { "aria-label": title }, form));
   dialog.showModal();
@@ -69,7 +76,15 @@ export function confirmed(title, verb, ...text) {
   });
 }
 
-export const titleOf = ({ title, kind }) => (kind === "undo" ? "Undo of an earlier run" : title.trim().split("\n")[0]);
+/** A pack's input is JSON, of which the values say most. */
+export function titleOf({ title, kind }) {
+  if (kind === "undo") return "Undo of an earlier run";
+  try {
+    const values = title.startsWith("{") ? Object.values(parse(title)) : [];
+    if (values.length) title = values.map((each) => (typeof each === "string" ? each : JSON.stringify(each))).join(" · ");
+  } catch {} // It was cut short, or only looks like JSON.
+  return title.trim().split("\n")[0];
+}
 
 export const finished = (run) => ["completed", "failed", "cancelled"].includes(run.status);
 

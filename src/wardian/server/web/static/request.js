@@ -1,6 +1,6 @@
 /** What a run waits for, and the means to settle it. */
 
-import { post, url } from "./api.js";
+import { parse, post, url } from "./api.js";
 import { h, icon } from "./dom.js";
 import { acting, button, notice } from "./parts.js";
 import { code, diff, json, visible, within } from "./text.js";
@@ -34,7 +34,7 @@ function facts({ detail, message }) {
   return rows.length > 0 && h("dl.facts", {}, rows);
 }
 
-function controls(task) {
+function controls(task, decided) {
   const { detail, decisions } = task;
   const decide = async (decision, text = "") => {
     await post(url`runtime/runs/${task.runId}/decision`, {
@@ -43,6 +43,7 @@ function controls(task) {
       taskId: task.id,
       subjectHash: task.subjectHash,
     });
+    await decided?.();
   };
   if (task.kind === "question") {
     const answer = h("input", { "aria-label": "Your answer", placeholder: "Your answer", required: true });
@@ -75,13 +76,28 @@ function controls(task) {
 /** What has just appeared or moved takes no click, which may have been meant for what was there before. */
 export const settle = (element) => element.animate({ pointerEvents: ["none", "none"] }, 600);
 
-/** @param {object} task A run's `pending`. @param {Node} [origin] A link to where it comes from. */
-export function request(task, origin) {
+function signalForm(task) {
+  const given = h("input", { "aria-label": "Payload", placeholder: "Payload, as JSON (optional)" });
+  const onsubmit = acting(() => {
+    const payload = given.value.trim() ? parse(given.value) : null;
+    return post(url`runtime/runs/${task.runId}/signal`, { key: task.signalKey, payload });
+  });
+  return h("form.row", { onsubmit }, given, h("button", {}, "Send the signal"));
+}
+
+/**
+ * @param {object} task A run's `pending`. @param {Node} [origin] A link to where it comes from.
+ * @param {() => unknown} [decided] For a run whose changes are not followed.
+ */
+export function request(task, origin, decided) {
   if (task.kind === "pause") {
     const resume = button("", () => post(url`runtime/runs/${task.runId}/resume`), icon("play"), "Resume");
     return h("div.row", {}, h("div.grow", {}, notice("waiting", "pause", task.message)), resume);
   }
-  if (!task.decisions.length) return notice("waiting", "clock", visible(task.message));
+  if (!task.decisions.length) {
+    const waiting = notice("waiting", "clock", visible(task.message));
+    return h("div.stack", {}, waiting, task.kind === "signal" && signalForm(task));
+  }
   const { detail } = task;
   const grave = task.kind === "quarantine";
   const title = { quarantine: `Did ${detail.tool} take effect?`, review: `${detail.tool} did not go through` }[
@@ -102,7 +118,7 @@ export function request(task, origin) {
         detail.risk?.replace("`runs undo`", "Undo"),
         detail.lasts && ` “Always allow” holds ${detail.lasts}.`,
       ),
-    controls(task),
+    controls(task, decided),
   );
   settle(card);
   return card;

@@ -1,11 +1,11 @@
 /** The list of runs, one run, the inbox and the workflow. */
 
-import { get, url } from "./api.js";
-import { h, icon, slot } from "./dom.js";
+import { get, post, url } from "./api.js";
+import { h, icon, slot, sync } from "./dom.js";
 import { fileCards } from "./files.js";
 import { graph } from "./graph.js";
-import { changes, control, outcome, undoButton, watch, worked } from "./live.js";
-import { button, empty, finished, heading, listing, status, titleOf, tone } from "./parts.js";
+import { changes, control, outcome, stall, undoButton, watch, worked } from "./live.js";
+import { button, complain, confirmed, empty, finished, heading, listing, status, titleOf, tone } from "./parts.js";
 import { request, settle } from "./request.js";
 import { count, duration, prose, when } from "./text.js";
 import { timeline } from "./timeline.js";
@@ -52,13 +52,42 @@ export async function inboxView(signal) {
   );
   const list = await listing(NEEDS_A_PERSON, signal, card, nothing, "div.stack.loose.slot");
   new MutationObserver(() => settle(list)).observe(list.firstChild, { childList: true });
-  return h("div.page.narrow.stack.loose", {}, heading("Inbox"), list);
+  return h("div.page.narrow.stack.loose", {}, heading("Inbox"), await othersReviews(signal), list);
 }
 
-export async function workflowView(signal) {
-  const flow = (await get("web/agent", signal)).graph;
-  const shown = flow ? graph(flow) : empty("flow", "No workflow", "This server's agent has no pack.");
-  return h("div.page.stack.loose", {}, heading("Workflow", flow?.pack), shown);
+/** Those of other users that only the owner can pass. No stream tells of them, so they are looked for. */
+async function othersReviews(signal) {
+  const me = await get("auth/me", signal);
+  if (!me.isAdmin || !me.permissions.some((held) => held === "*" || held === "admin")) return null;
+  const cards = h("div.stack.loose.slot");
+  const card = (task) => request(task, h("span.soft.clip", {}, `For ${task.username}`), load);
+  async function load() {
+    const found = (await get("runtime/reviews", signal)).filter((task) => task.userId !== me.id);
+    sync(cards, found, card, (task) => task.id);
+  }
+  await load();
+  const timer = setInterval(() => document.hidden || load().catch(complain), 10_000);
+  signal.addEventListener("abort", () => clearInterval(timer));
+  new MutationObserver(() => settle(cards.parentElement ?? cards)).observe(cards, { childList: true });
+  return cards;
+}
+
+export async function workflowView(signal, name) {
+  const agent = await get("web/agent", signal);
+  name ??= agent.graph ? "" : agent.packs[0];
+  const flow = name ? (await get(url`web/packs/${name}`, signal)).graph : agent.graph;
+  const tab = (pack) =>
+    h("a.button", { href: url`#/workflow/${pack}`, "aria-current": String(pack === name) }, pack || agent.graph.pack);
+  const tabs = h("nav.tabs", { "aria-label": "Pack" }, agent.graph && tab(""), agent.packs.map(tab));
+  const shown = flow ? graph(flow) : empty("flow", "No workflow", "This server has no pack.");
+  return h("div.page.stack.loose", {}, heading("Workflows"), h("div.stack", {}, tabs, shown));
+}
+
+async function fork(run) {
+  const step = h("input", { type: "number", min: 0, max: Math.max(0, run.steps - 1), value: 0, required: true });
+  const about = "The copy starts paused in a new conversation, and may do again what this run did after that step.";
+  if (!(await confirmed("Fork this run?", "Fork", h("p", {}, about), h("label", {}, "Steps to keep", step)))) return;
+  location.hash = url`#/runs/${(await post(url`runtime/runs/${run.id}/fork`, { step: step.valueAsNumber })).runId}`;
 }
 
 function head({ run, changed }) {
@@ -68,6 +97,7 @@ function head({ run, changed }) {
     [status(run), h("code.wide", {}, run.id), h("a", { href: url`#/chat/${run.sessionId}` }, "Its conversation")],
     run.status === "running" && button("", () => control(run, "pause"), icon("pause"), "Pause"),
     !finished(run) && button("", () => control(run, "cancel"), icon("stop"), "Cancel"),
+    finished(run) && run.kind === "prompt" && button("", () => fork(run), icon("flow"), "Fork"),
     changed && undoButton("", run, changed, opened),
   );
 }
@@ -93,7 +123,7 @@ export async function runView(signal, id) {
   const section = (title, content) => h("section.stack", {}, h("h2", {}, title), content);
   const top = slot(head);
   const totals = slot((shown) => h("dl.figures.card", {}, Object.entries(shown).map(figure)));
-  const [pending, ending] = [slot((task) => request(task)), slot(outcome)];
+  const [pending, stalled, ending] = [slot((task) => request(task)), slot(stall), slot(outcome)];
   const files = slot((found) => section("Files", fileCards(found)));
   const flow = slot(([shape, ...path]) => section("Workflow", graph(shape, ...path)));
   const list = h("ol.timeline");
@@ -102,7 +132,8 @@ export async function runView(signal, id) {
   watch(await get(url`web/runs/${id}`, signal), signal, (view) => {
     const { run, items } = view;
     const { id, kind, title, status, quarantined, sessionId } = run;
-    top.show({ run: { id, kind, title, status, quarantined, sessionId }, changed: changes(view) });
+    const steps = finished(run) && run.steps;
+    top.show({ run: { id, kind, title, status, quarantined, sessionId, steps }, changed: changes(view) });
     totals.show(figures(view));
     pending.show(run.pending);
     ending.show(finished(run) && run);
@@ -112,7 +143,8 @@ export async function runView(signal, id) {
     flow.show(view.graph && [view.graph, [...view.path, ...ahead], tone(run)]);
     timeline(list, items);
     draft.show(view.draft);
-    working.hidden = tone(run) !== "running";
+    stalled.show(view.stalled && [{ id }, view.stalled]);
+    working.hidden = tone(run) !== "running" || Boolean(view.stalled);
   });
   return h(
     "div.page.stack.loose",
@@ -120,6 +152,7 @@ export async function runView(signal, id) {
     top,
     totals,
     pending,
+    stalled,
     ending,
     files,
     flow,
