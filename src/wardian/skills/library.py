@@ -35,7 +35,7 @@ class Skill(Struct, frozen=True):
 
     @property
     def bundled(self) -> bool:
-        return self.path.is_relative_to(HERE)
+        return str(self.path).startswith(f"{HERE}{os.sep}")
 
 
 def text_of(path: Path) -> str:
@@ -79,7 +79,8 @@ def shipped(kind: str) -> dict[str, Skill]:
 
 def user_files(folder: str) -> list[Path]:
     with suppress(OSError):
-        return sorted(Path(folder).glob("[!.]*/[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]"))
+        if os.listdir(folder):  # Every run looks, and most people have none.
+            return sorted(Path(folder).glob("[!.]*/[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]"))
     return []
 
 
