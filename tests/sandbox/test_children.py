@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from wardian.core.failures import Failure
+from wardian.core.places import OWNER
 from wardian.sandbox import children as pool
 from wardian.sandbox import confine
 from wardian.sandbox.children import Children
@@ -27,6 +28,23 @@ async def run(children, body, *, user="u", **options):
     """Runs the body of a function in a child. A child cannot import this file, so the text is sent."""
     await children.call(user, "builtins:exec", f"import sys\ndef f(host=None):\n {body}\nsys.f = f", {})
     return await children.call(user, "sys:f", **options)
+
+
+async def test_a_call_gets_the_child_that_was_warmed_for_its_user(children):
+    loaded = "return 'colorsys' in sys.modules"
+    children.warm("u", ["colorsys", "no_such_module"])
+    assert await children.call("u", "builtins:eval", "'colorsys' in __import__('sys').modules", {})
+    assert not await run(children, loaded, user="other")
+
+
+@pytest.mark.parametrize("delay", [0, 0.01])
+async def test_closing_ends_a_child_that_is_warming(children, delay):
+    before = set(psutil.Process().children())
+    children.warm("u", ["colorsys"])
+    await asyncio.sleep(delay)
+    await children.close()
+    assert asyncio.all_tasks() == {asyncio.current_task()}
+    assert set(psutil.Process().children()) <= before
 
 
 async def gone(pid):
@@ -145,8 +163,9 @@ async def test_calls_overlap_up_to_the_bound_and_a_host_may_call_too(monkeypatch
     async def host():
         return await children.call("b", "operator:add", 1, 2)
 
-    assert len(set(await asyncio.gather(*(children.call("a", "os:getpid") for _ in range(6))))) == 2
-    assert await asyncio.gather(*(run(children, "return host()", host=host) for _ in range(2))) == [3, 3]
+    assert len(set(await asyncio.gather(*(children.call(OWNER, "os:getpid") for _ in range(6))))) == 2
+    assert len(set(await asyncio.gather(*(children.call("a", "os:getpid") for _ in range(6))))) == 1
+    assert await asyncio.gather(*(run(children, "return host()", user=OWNER, host=host) for _ in range(2))) == [3, 3]
     await children.close()
 
 

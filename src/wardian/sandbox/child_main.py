@@ -1,5 +1,6 @@
 """What runs inside a confined Python child, and the messages that it exchanges with its parent."""
 
+import gc
 import os
 import struct
 import sys
@@ -98,6 +99,11 @@ def _raised(message: str, category: Category) -> bytes:
     return frame(Raised(message.encode(errors="replace").decode(), category))
 
 
+def load(*modules: str) -> None:
+    for module in modules:
+        import_module(module)
+
+
 def _follow(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.2)
@@ -107,6 +113,7 @@ def _follow(parent: int) -> None:
 def main() -> None:
     if sys.platform != "linux":  # There the kernel ends it with its parent.
         threading.Thread(target=_follow, args=[os.getppid()], daemon=True).start()
+    gc.set_threshold(10_000)  # Its work makes many objects and few cycles.
     parent = _Parent()
     reply = frame(Returned(None))
     while True:

@@ -1,8 +1,11 @@
 """Python functions that handle untrusted data, run in confined child processes."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from wardian.core.failures import Failure
 from wardian.sandbox.process import Stock
 
 if TYPE_CHECKING:
@@ -11,6 +14,7 @@ if TYPE_CHECKING:
 MAX_BUSY = 8
 MAX_IDLE = 4
 MEMORY_MB = 2048
+_WARM_SECONDS = 30
 
 
 class Children:
@@ -39,14 +43,34 @@ class Children:
     def __init__(self, memory_mb: int = MEMORY_MB) -> None:
         self._memory_mb = memory_mb
         self._children: Stock[Child] = Stock(MAX_BUSY, MAX_IDLE)
+        self._warming: dict[str, asyncio.Task[None]] = {}
+
+    def warm(self, user: str, modules: list[str]) -> None:
+        """Starts a child that imports them, unless one is idle or starting. The user's next call waits for it."""
+
+        async def load() -> None:
+            with suppress(Failure):  # The call that needs them will say what is wrong.
+                await self._call(user, "wardian.sandbox.child_main:load", modules, None, _WARM_SECONDS)
+
+        if user not in self._warming and not self._children.has_idle(user):
+            task = self._warming[user] = asyncio.create_task(load())
+            task.add_done_callback(lambda _: self._warming.pop(user))
 
     async def call(
         self, user: str, target: str, *args: Any, host: Callable[..., Awaitable[Any]] | None = None, seconds: float = 60
     ) -> Any:
         """Runs `module:function` in a child. Cancelling the call kills the child."""
+        # Not from inside another call, whose turn the new child may be waiting for.
+        if user in self._warming and not self._children.depth.get():
+            await asyncio.wait([self._warming[user]])
+        return await self._call(user, target, args, host, seconds)
+
+    async def _call(
+        self, user: str, target: str, args: Sequence[Any], host: Callable[..., Awaitable[Any]] | None, seconds: float
+    ) -> Any:
         from wardian.sandbox.child import Child
 
-        async with self._children.turn():
+        async with self._children.turn(user):
             child = self._children.take(user, lambda: Child(self._memory_mb))
             try:
                 return await child.call(target, args, host, seconds)
@@ -58,4 +82,6 @@ class Children:
 
     async def close(self) -> None:
         """Ends every child. A call in progress fails."""
+        if warming := [task for task in self._warming.values() if task.cancel()]:
+            await asyncio.wait(warming)
         await self._children.close()

@@ -58,7 +58,7 @@ class Pool:
             error = f"Runtime error: handlers are nested {MAX_DEPTH} deep through host calls, which is the limit."
             return Outcome(error=error), None
         first, full = _keys(user, job.limits)
-        async with self._workers.turn():
+        async with self._workers.turn(user):
             if first == full:
                 return await self._attempt(full, job, host, keep=True)
             recording = Recording(host) if host else None

@@ -6,9 +6,11 @@ import sys
 import threading
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Hashable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Generic, TypeVar, cast
+
+from wardian.core.places import OWNER
 
 if TYPE_CHECKING:
     import psutil
@@ -147,12 +149,16 @@ class Stock(Generic[P]):
         self._idle: dict[P, Hashable] = {}
         self._stopping: set[asyncio.Task[None]] = set()
         self._slots: defaultdict[int, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(most_busy))
+        share = max(1, most_busy // 4)
+        self._shares: defaultdict[Hashable, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(share))
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        """Work that a host call starts has its own quota, or its parents could starve it."""
+    async def turn(self, user: str) -> AsyncIterator[None]:
+        """Work that a host call starts has its own quota, or its parents could starve it. A server's user gets a
+        quarter of the turns at most.
+        """
         depth = self.depth.get()
-        async with self._slots[depth]:
+        async with nullcontext() if user == OWNER else self._shares[user, depth], self._slots[depth]:
             token = self.depth.set(depth + 1)
             try:
                 yield
@@ -167,6 +173,9 @@ class Stock(Generic[P]):
             self.discard(process)
         self._all.add(process := make())
         return process
+
+    def has_idle(self, key: Hashable) -> bool:
+        return key in self._idle.values()
 
     def shelve(self, key: Hashable, process: P) -> None:
         self._idle[process] = key
