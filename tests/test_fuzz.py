@@ -342,6 +342,8 @@ GROWTH = {
     "module: imports": (b"", b'import "ha:mNTH";\n', b""),
     "module: comment": (b"/**", b"\n ", b"x */ export function f() {}"),
     "module: tags": (b"/**", b" @param {T} [aNTH=1]", b" */ export function f(a) {}"),
+    "module: examples": (b"/**", b" @example " + b"x" * 20, b" */ export function f() {}"),
+    "module: types": (b"", b"/** @typedef {T0} TNTH */\n/** @type {TNTH} */\nexport let aNTH;\n", b""),
     "module: broken": (b"", b"import a\n", b"("),
     "module: nested": (b"const a = ", b"async () => ", b"1"),
     "module: chain": (b"const a = [async () => 1]", b".f(1)", b""),

@@ -123,5 +123,4 @@ def test_endless_comments_and_chains_of_types_are_bounded():
     source = chain + unclosed + "/** @type {T0} */\nexport let g;"
     exports = describe(source).exports
     assert (exports["f"].signature, len(exports["g"].types)) == ("f(a)", 100)
-    with pytest.raises(Failure, match="nested"):
-        describe(f"export const {'[' * 5000}a{']' * 5000} = b;")
+    assert list(describe(f"export const {'[' * 5000}a{']' * 5000} = b;").exports) == ["a"]

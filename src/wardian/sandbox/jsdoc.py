@@ -68,7 +68,7 @@ def one_line(text: str) -> str:
 
 
 def _comment(text: str, tags: list[tuple[str, str]]) -> Comment:
-    comment = Comment("\n".join(one_line(part) for part in re.split(r"\n\s*\n|\n(?=\s*- )", text.strip())))
+    comment, said = Comment(), ["\n".join(map(one_line, re.split(r"\n\s*\n|\n(?=\s*- )", text.strip())))]
     for tag, body in tags:
         if tag in ("param", "arg", "property", "prop"):
             comment.params.append(_field(body))
@@ -77,12 +77,12 @@ def _comment(text: str, tags: list[tuple[str, str]]) -> Comment:
             comment.returns = Field("returns", kind, doc=one_line(rest))
         elif tag == "type":
             comment.type, rest = _type(body)
-            comment.text = f"{comment.text} {one_line(rest)}".strip()
+            said.append(f" {one_line(rest)}".rstrip())
         elif tag in ("example", "throws", "deprecated", "description"):
             label = "" if tag == "description" else f"{tag.capitalize()}: "
-            comment.text = f"{comment.text}\n{label}{body.strip()}".strip()
+            said.append(f"\n{label}{body.strip()}".rstrip())
         comment.private |= tag in ("private", "internal")
-    comment.params = _nested(comment.params)
+    comment.text, comment.params = "".join(said).strip(), _nested(comment.params)
     return comment
 
 

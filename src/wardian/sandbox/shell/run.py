@@ -27,7 +27,8 @@ _REPLACEMENT = "\ufffd".encode()
 
 _CUT_SHORT = re.compile(
     r"^(?:bash: line \d+: )?(?:awk|bc|dd|find|grep|gunzip|gzip|jq|printf|rg|sed|seq|shuf|tar|tree|unzip|yq): "
-    r".*(?:limit\b.*exceeded|exceed(?:s|ed) .*(?:limit|maximum|bomb)|output too large|output capped|dd limit).*"
+    r".*(?:limit\b.{0,200}exceeded|exceed(?:s|ed) .{0,200}(?:limit|maximum|bomb)"
+    r"|output too large|output capped|dd limit).*"
     r"|^bash: line \d+: resource limit exceeded.*",
     re.MULTILINE,
 )
