@@ -10,7 +10,7 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Meta, Struct
 
-from wardian.core.failures import UsageError
+from wardian.core.failures import UsageError, needs_extra
 
 Kind = Literal["off", "memory", "sqlite", "redis"]
 Tree = Literal["plan", "computation", "tool", "observation", "verification", "memory", "recovery", "prompt_prefix"]
@@ -136,7 +136,7 @@ def _family(shape: type[P], env: Mapping[str, str], family: str, known: dict[str
 
 def _redis_url(env: Mapping[str, str]) -> str:
     if not find_spec("redis"):
-        raise UsageError("A cache in Redis needs the `redis` extra. In your clone of Wardian: pip install '.[redis]'")
+        raise UsageError(needs_extra("A cache in Redis", "redis"))
     url = env.get("WARDIAN_REDIS_URL") or env.get("REDIS_URL", "")
     if not url and (host := env.get("REDIS_HOST")):
         scheme = "rediss" if _parse("REDIS_TLS", env.get("REDIS_TLS") or "false", bool) else "redis"

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from wardian.core.failures import Failure, UsageError, suggest
+from wardian.core.failures import Failure, UsageError, needs_extra, suggest
 from wardian.models.abilities import Abilities
 from wardian.models.catalog import PROVIDERS, address, enabled, wire_for
 from wardian.models.local import names
@@ -181,7 +181,7 @@ class Models:
 
     def _copilot(self) -> "Runtime":
         if not find_spec("copilot"):
-            raise _missing("copilot")
+            raise UsageError(needs_extra("A copilot: model", "copilot"))
         from wardian.models.copilot import Runtime
 
         self._runtime = self._runtime or Runtime(self._env)
@@ -202,15 +202,8 @@ class Models:
             engine.close()
 
 
-def _missing(extra: str) -> UsageError:
-    return UsageError(
-        f"{extra}: models need the `{extra}` extra. In your clone of Wardian, run: pip install '.[{extra}]' "
-        f"(or, with uv: uv sync --extra {extra})"
-    )
-
-
 def _check_local(model: str) -> None:
     if not all(map(find_spec, LOCAL_EXTRA)):
-        raise _missing("local")
+        raise UsageError(needs_extra("A local: model", "local"))
     if names.is_file(model) and not os.path.isfile(model):
         raise UsageError(f"There is no file {model}. Check the path after local:.")

@@ -6,13 +6,13 @@ import re
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import timedelta
 
-from wardian.core.failures import StoreError, UsageError
+from wardian.core.failures import StoreError, UsageError, needs_extra
 
 try:
     from obstore.exceptions import BaseError
     from obstore.store import S3Store
 except ImportError:
-    raise UsageError("Blobs in a bucket need more packages: pip install '.[postgres]'") from None
+    raise UsageError(needs_extra("Keeping blobs in a bucket", "postgres")) from None
 
 RETRY_SECONDS = 60.0
 AT_ONCE = 8

@@ -18,7 +18,7 @@ from wardian.core.events import (
     decode_event,
     event_version,
 )
-from wardian.core.failures import StoreError, UsageError
+from wardian.core.failures import StoreError, UsageError, needs_extra
 from wardian.core.fold import FOLD_VERSION, apply
 from wardian.core.fsm import IllegalEvent
 from wardian.core.journal import Entry
@@ -84,7 +84,7 @@ def _open(location: Location, lease: float) -> tuple[Database, LockFiles | Heart
     try:
         from wardian.store.postgres import Postgres
     except ImportError:
-        raise UsageError("A store in PostgreSQL needs more packages: pip install '.[postgres]'") from None
+        raise UsageError(needs_extra("A store in PostgreSQL", "postgres")) from None
     return (server := Postgres(location, lease)), Heartbeats(server)
 
 
