@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from wardian.core.failures import UsageError
+from wardian.core.failures import UsageError, needs_extra
 
 if not find_spec("temporalio"):
-    raise UsageError("A cluster needs more packages: pip install '.[cluster]'")
+    raise UsageError(needs_extra("A cluster", "cluster"))
