@@ -44,6 +44,14 @@ class Blobs:
         self._client = self._client or Buckets()
         return self._client
 
+    async def check(self) -> None:
+        """For a process that would otherwise learn of a bad bucket in the middle of somebody's run."""
+        if self._bucket:
+            url = f"{self._bucket}/{os.urandom(16).hex()}"
+            await self._buckets.put({url: b""})
+            await self._buckets.get(url)
+            await self._buckets.delete([url])
+
     async def read(self, user: str, digest: str) -> bytes:
         sql = "SELECT data, object FROM blobs WHERE user_id = ? AND hash = ?"
         for data, url in await self._db.rows(sql, user, digest):

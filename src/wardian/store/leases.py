@@ -71,10 +71,11 @@ class Leases:
         await self._insist(("session", session), partial(self._release, session, token))
 
     async def _release(self, session: str, token: int) -> None:
-        db, ours = self._db, [(session, token, self.me)]
+        db, ours = self._db, "id = ? AND token = ?"
         async with db.transaction():
-            await db.many("UPDATE sessions SET owner = NULL WHERE id = ? AND token = ? AND owner = ?", ours)
-            await db.many(f"DELETE FROM sessions WHERE id = ? AND owner IS NULL AND {_UNUSED}", [(session,)])
+            await db.many(f"UPDATE sessions SET owner = nullif(owner, ?) WHERE {ours}", [(self.me, session, token)])
+            # Only a row that has just been locked: a DELETE that waits for a poster's lock would miss its letter.
+            await db.many(f"DELETE FROM sessions WHERE {ours} AND owner IS NULL AND {_UNUSED}", [(session, token)])
             db.announce(f"log:{session}")
 
     async def claim(self, resources: dict[str, bool], holder: str) -> bool:
