@@ -41,6 +41,8 @@ def _connect(path: Path, mode: str, patience: float) -> apsw.Connection:
     flags = apsw.SQLITE_OPEN_URI | apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE
     connection = apsw.Connection(f"{path.absolute().as_uri()}?mode={mode}", flags, statementcachesize=256)
     connection.set_busy_timeout(round(patience * 1000))
+    # Or SQLite plans a statement anew at each run if a bound value could change the plan, as that of any LIMIT can.
+    connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, True)
     return connection
 
 
