@@ -19,6 +19,12 @@ from wardian.tools.reuse import run_handler
 
 AnyEvent = Annotated[Any, Meta(extra_json_schema={"type": "object"})]
 _HOST_IMPORT = re.compile(r"""(?:from|import)\s*["'](?!ha:)(?:host:)?([^"'\n]*)""")
+_CHILD_NEEDS = {
+    **{f"ha:{kind}": f"wardian.documents.{kind}.render" for kind in ("xlsx", "pptx", "pdf", "docx")},
+    "readTable": "wardian.documents.tables.read",
+    "readDocument": "wardian.documents.reading.read",
+}
+"""What a confined child will have to import for code that has these words. It can do so while the worker starts."""
 
 
 @builtin("read")
@@ -88,6 +94,8 @@ async def execute_javascript(
     if isinstance(event, str) and event.lstrip().startswith("{") and ctx.run.kind == "prompt":
         raise Failure("Give `event` as an object, not as JSON text.")
     job = await job_for(ctx, code or source_of(ctx, handler or ""), event)
+    if not ctx.gate.replaying and (needs := [module for word, module in _CHILD_NEEDS.items() if word in job.code]):
+        ctx.gate.children.warm(ctx.state.user, needs)
     bridge = Bridge(ctx)
     outcome = await run_handler(ctx, job, bridge)
     extras = {"consoleOutput": outcome.console, "failedWrites": bridge.failed_writes}
