@@ -1,5 +1,7 @@
 """Every figure of docs/performance.md: `all.py [NAME]...` runs those scripts in turn, or else all but the long ones.
 
+That takes about 20 minutes, and leaves out `kills`, `soak` and `tiny_model`.
+
     uv run --all-extras --group bench python benchmarks/all.py
 
 To keep the peers in an environment of their own, make it from the same Python, since builds differ in speed:
@@ -26,7 +28,6 @@ SCRIPTS = {
     "steps": ("the peers",),
     "resume": ("",),
     "endless": ("",),
-    "kills": ("the peers", "--kills", "5"),
     "handlers": ("quickjs-ng",),
     "utilities": ("",),
     "bash": ("GNU bash",),
@@ -45,9 +46,10 @@ SCRIPTS = {
     "usage": ("",),
     "server": ("",),
     "interfaces": ("the extra `documents`, and Linux",),
+    "cluster": ("the extra `cluster`, and .ci/services",),
 }
 LONG = {
-    "cluster": ("the extra `cluster`, and .ci/services",),
+    "kills": ("the peers", "--kills", "10"),
     "soak": ("",),
     "tiny_model": ("the extra `local`, and its model's download",),
 }

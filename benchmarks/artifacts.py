@@ -10,9 +10,9 @@ from wardian import Agent
 from wardian.gate.versions import Versions
 
 CASES = {
-    "1,000 small files": 'for (let i = 0; i < 1000; i++) writeFile("f" + i, "row " + i)',
+    "250 small files": 'for (let i = 0; i < 250; i++) writeFile("f" + i, "row " + i)',
+    "250 appends": 'for (let i = 0; i < 250; i++) appendFile("log", String(i).padEnd(1000))',
     "1,000 appends": 'for (let i = 0; i < 1000; i++) appendFile("log", String(i).padEnd(1000))',
-    "4,000 appends": 'for (let i = 0; i < 4000; i++) appendFile("log", String(i).padEnd(1000))',
     "10 files of 2 MB": 'for (let i = 0; i < 10; i++) writeFile("f" + i, String(i).repeat(2e6))',
 }
 

@@ -15,7 +15,7 @@ from wardian.testing import js
 
 STORES = ("memory", "sqlite", *(["redis"] if os.environ.get("REDIS_URL") else []))
 STEPS = 50
-ROUNDS = 30
+ROUNDS = 15
 ANALYSES = {
     "bootstrap of 2,000 rows": (
         2000,

@@ -1,6 +1,6 @@
 """Each feature through each interface, at a usual size and at ten times that: `interfaces.py [FEATURE]...`.
 
-A cell is the median milliseconds of wall time / of CPU in all processes. `handler` is one of a model's calls within a
+A cell has the milliseconds of wall time / of CPU in all processes. `handler` is one of a model's calls within a
 run. The command line starts cold, and the rest are warm. Every call has new random input, so the WorkCache is on and
 always misses. Needs Linux.
 """
@@ -268,8 +268,8 @@ def cell(feature, face, size):
 
     if feature in OTHERS and face not in OTHERS[feature][2]:
         return ""
-    # The first round may be cold, and the median drops it.
-    wall, cpu = map(median, zip(*(timed(prepared()) for _ in range(ROUNDS)), strict=True))
+    rounds = 1 if face == "command" else ROUNDS  # The median drops a warm interface's first, cold round.
+    wall, cpu = map(median, zip(*(timed(prepared()) for _ in range(rounds)), strict=True))
     scale = 1000 / CALLS if face == "handler" else 1000
     return f"{wall * scale:.0f} / {cpu * scale:.0f}"
 

@@ -22,7 +22,7 @@ from wardian.core.values import encode
 from wardian.testing import ScriptedModel, call, js
 
 TIME_TARGET, BYTES_TARGET = 1.5, 0.02
-ROUNDS, RECORDS, PAGE = 11, 500, 50
+ROUNDS, RECORDS, PAGE = 7, 500, 50
 """There are as many customers as orders, so 1,000 records in all."""
 SERVER = {"command": sys.executable, "args": [__file__, "serve"]}
 TASK = "Which three countries have the most revenue from orders that were paid?"

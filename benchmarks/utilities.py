@@ -20,8 +20,8 @@ from markdown_it import MarkdownIt
 
 from wardian import Agent
 
-SIZES = {"1 KB": 1_000, "10 MB": 10_000_000}
-ENOUGH_MS = 500
+SIZES = {"1 KB": 1_000, "2 MB": 2_000_000}
+ENOUGH_MS = 150
 """A child's CPU time comes in ticks of 10 ms, so calls are repeated until they take this long."""
 ROW = "<div><p>{0} &amp; <b>{1}</b> grow in the <a href='/{2}'>shade</a> of older trees, by the river.</p></div>\n"
 NOTE = "## {0}\n\nSome *{1}* grow in the [shade](/{2}) of older trees, by the river.\n\n- damp\n- dark\n\n"
@@ -88,7 +88,7 @@ def cpu_ms(work: Callable[[], object]) -> float:
 def per_call(run: Callable[[int], object]) -> float:
     idle, calls = cpu_ms(partial(run, 0)), 1
     while (spent := cpu_ms(partial(run, calls)) - idle) < ENOUGH_MS:
-        calls *= 4
+        calls *= 3
     return spent / calls
 
 

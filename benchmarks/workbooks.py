@@ -71,7 +71,8 @@ def main() -> None:
                     [wardian, "exec", "handler.js", "--base-dir", "out", "--event", event],
                     [sys.executable, "-c", PLAIN, str(count), str(formulas)],
                 )
-                rounds = [[measure(command, folder) for command in commands] for _ in range(ROUNDS)]
+                repeats = ROUNDS if count == TARGET_ROWS else 1
+                rounds = [[measure(command, folder) for command in commands] for _ in range(repeats)]
                 ours, plain = ([min(each[side][at] for each in rounds) for at in range(3)] for side in (0, 1))
                 times = [f"{ours[at]:6.2f} {plain[at]:6.2f} {ours[at] / plain[at]:6.2f}" for at in (0, 1)]
                 print(f"{count:7} {count * formulas:9} |  {times[0]} | {times[1]} | {ours[2]:4.0f} {plain[2]:5.0f}")
