@@ -137,6 +137,14 @@ async def test_a_key_for_chat_starts_no_workflow_by_any_route(serve):
         assert await chatter.refusal("POST", path, body, "k") == (403, "FORBIDDEN")
 
 
+async def test_an_attachment_leaves_the_input_of_a_chosen_pack_whole(serve):
+    api = await serve("{}")
+    await api.post("/workflows", pack(schema={"type": "object"}))
+    await api.data("PUT", "/runtime/sessions/s/files/a.txt", content=b"ferns")
+    task = {"prompt": "{}", "pack": "test", "sessionId": "s", "attachments": ["a.txt"]}
+    assert (await api.until((await api.post("/terminal/runs", task))["run_id"], "completed"))["input"] == "{}"
+
+
 async def test_a_stream_ends_with_its_key(serve, monkeypatch):
     monkeypatch.setattr("wardian.server.routing.RECHECK_SECONDS", 0)
     owner = await serve("Hi.")
@@ -177,6 +185,28 @@ async def test_runs_that_wait_and_forks_count_against_a_user(serve, monkeypatch)
     await ada.post(fork := f"/runtime/runs/{(await ada.chat())['runId']}/fork")
     assert await ada.refusal("POST", fork) == (429, "TOO_MANY_RUNS")
     assert await ada.refusal("POST", "/chat", {"message": "go"}) == (429, "TOO_MANY_RUNS")
+
+
+async def test_runs_that_wait_cannot_be_set_going_once_the_tokens_are_spent(serve):
+    ada = await (await serve(call("ask_user", question="Which?"), multi_user=True, user_tokens=1_000_000)).user("ada")
+    run = (await ada.chat())["runId"]
+    ada.server.settings.chosen["user_tokens"] = 1
+    for verb, body in ("decision", {"decision": "deny"}), ("signal", {"key": "go"}), ("resume", None):
+        assert await ada.refusal("POST", f"/runtime/runs/{run}/{verb}", body) == (429, "QUOTA_EXCEEDED")
+    assert (await ada.post(f"/runtime/runs/{run}/cancel"))["status"] == "cancelled"
+
+
+@pytest.mark.slow
+async def test_a_stuck_reader_does_not_trouble_the_stop(serve, caplog, capfd):
+    api = await serve()
+    await api.data("PUT", "/runtime/sessions/s/files/a", content=b"a" * (16 << 20))
+    reader, writer = await asyncio.open_connection("127.0.0.1", api.http.base_url.port)
+    head = f"GET /api/v1/runtime/sessions/s/files/a HTTP/1.1\r\nHost: localhost\r\nX-API-Key: {api.key}\r\n\r\n"
+    writer.write(head.encode())
+    await reader.readline()
+    await serve.stop()
+    writer.close()
+    assert "Traceback" not in caplog.text + capfd.readouterr().err
 
 
 async def test_one_user_cannot_hold_every_child():

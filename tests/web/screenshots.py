@@ -9,6 +9,7 @@ from pathlib import Path
 from studio import SALES
 from visit import Server, Visitor, chromium
 
+PACKS = Path(__file__).resolve().parents[2] / "src/wardian/packs/starter.yaml"
 LOOKS = {"light": ("light", 1280, 800), "dark": ("dark", 1280, 800), "phone": ("light", 390, 800)}
 
 
@@ -104,6 +105,15 @@ def every_view(browser, folder):
         me.go("workflow")
         me.page.get_by_text("Transitions and their guards").click()
         shoot("workflow", 1100)
+    with visiting(browser, "--user-models", "openai:gpt-5.1", "--packs", str(PACKS)) as me:
+        shoot("choices")
+        me.ask("Wait for the van")
+        me.sees("Send the signal")
+        shoot("signal")
+        me.button("Send the signal").click()
+        me.link("Timeline").click()
+        me.button("Fork").click()
+        shoot("fork")
     with visiting(browser, "--multi-user", "--open-registration", signed_in=False) as me:
         shoot("sign-in")
         me.button("Use an API key").click()

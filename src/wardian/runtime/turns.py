@@ -217,5 +217,5 @@ async def _drive(runs: "Runs", log: Log, attended: bool) -> None:
         if attended or isinstance(error, StoreError) or not log.state.unfinished:
             raise
         logging.getLogger("wardian").exception("A run of session %s broke down", log.session)
-        log.append(ev.StopRequested("failed", f"The run broke down with {type(error).__name__}. See the server's log."))
+        log.append(ev.StopRequested("failed", f"The run broke down with {type(error).__name__}. Its cause is logged."))
         await driver().drive()

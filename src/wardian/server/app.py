@@ -58,7 +58,7 @@ ROUTERS = [
 _HEADERS = [(b"x-content-type-options", b"nosniff"), (b"referrer-policy", b"no-referrer")]
 _API_HEADERS = [*_HEADERS, (b"cache-control", b"no-store"), (b"x-frame-options", b"DENY")]
 _UVICORN: dict[str, Any] = {"lifespan": "off", "ws": "none", "log_level": "warning", "access_log": False}
-_UVICORN |= {"server_header": False, "timeout_graceful_shutdown": 2}
+_UVICORN |= {"server_header": False, "timeout_graceful_shutdown": 3}
 _VERSION = version("wardian")
 
 
@@ -185,6 +185,14 @@ class _Listener(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         yield  # Whoever runs the server says when it stops.
 
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """A reader that is stuck is cut off. Left to uvicorn, each would end in a traceback."""
+        closing = asyncio.create_task(super().shutdown(sockets))
+        await asyncio.wait([closing], timeout=1.5)
+        for connection in [*self.server_state.connections]:
+            connection.transport.abort()
+        await closing
+
 
 @asynccontextmanager
 async def serving(settings: Settings, app: App, hand_over: HandOver | None = None) -> AsyncIterator[Server]:
@@ -200,6 +208,7 @@ async def serving(settings: Settings, app: App, hand_over: HandOver | None = Non
     with door:
         door.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         async with resources_for(settings) as resources, AsyncExitStack() as stack:
+            await resources.store.blobs.check()
             server = Server(resources, settings, app, hand_over)
             server.shelf.from_files = workflows.from_folder(settings, app)
             await stack.enter_async_context(server.observer.observing())

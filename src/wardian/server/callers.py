@@ -149,6 +149,12 @@ class Caller:
             return app
         return without(app, await self.server.shelf.reserved())
 
+    async def tokens_left(self) -> int | None:
+        """Asked before a run is started or set going again."""
+        if (left := await self.server.limits.tokens_left(self.user, self.server.observer)) == 0:
+            raise Refusal(429, "You have spent your tokens for these 24 hours.", "QUOTA_EXCEEDED")
+        return left
+
     @asynccontextmanager
     async def starting(
         self, agent: str | None = None, instructions: str | None = None, **values: Any
@@ -166,8 +172,7 @@ class Caller:
             app = replace(app, spec=msgspec.structs.replace(app.spec, instructions=whole))
         async with nullcontext() if self.user == OWNER else self.server.locks[self.user]:
             await limits.check_room(self.user)
-            if (left := await limits.tokens_left(self.user, self.server.observer)) == 0:
-                raise Refusal(429, "You have spent your tokens for these 24 hours.", "QUOTA_EXCEEDED")
+            left = await self.tokens_left()
             yield replace(self.runs, app=app, settings=_with(_with(settings, {"max_tokens": left}), values))
 
 

@@ -42,7 +42,7 @@ async def workspace(caller: Caller, session: str) -> Workspace:
 
 
 async def with_files(
-    caller: Caller, session: str | None, message: str, paths: list[str]
+    caller: Caller, session: str | None, message: str, paths: list[str], *, pack: bool = False
 ) -> tuple[str, list[tuple[str, bytes]]]:
     """The prompt, and what to attach: images, all for a pack, whose input is JSON, and all under --base-dir."""
     if not paths:
@@ -50,11 +50,12 @@ async def with_files(
     if not session:
         raise Refusal(400, "attachments needs the sessionId to which they were uploaded.")
     files, folder = await workspace(caller, session), caller.runs.settings["base_dir"]
+    every = pack or caller.runs.app.spec.process or (folder and not places.in_workspace(folder))
     named, attached, room = [], [], MAX_INPUT_BYTES
     for path in dict.fromkeys(map(clean, paths)):
         if (room := room - len(data := await files.read(path))) < 0:
             raise Refusal(413, f"Attachments may take {MAX_INPUT_BYTES >> 20} MB. Name the files in your message.")
-        if images.media_type(data) or caller.runs.app.spec.process or (folder and not places.in_workspace(folder)):
+        if every or images.media_type(data):
             attached.append((path, data))
         else:
             named.append(encode(path).decode())

@@ -63,6 +63,7 @@ async def decide(
 ) -> View:
     """`task` and `subject` say what the person was shown. A review that names a role is the owner's to pass."""
     admin = caller.may("admin")
+    await caller.tokens_left()
     for other in await caller.store.runs("id = ? AND user_id != ?", run, caller.user) if admin else ():
         if needs_a_role((await caller.store.result(run)).pending):
             caller.touched = other.session

@@ -218,6 +218,7 @@ class Sent(Body):
 
 @router.post("/runs/{runId}/signal")
 async def signal_run(run: RunId, body: Sent, caller: Who) -> Response:
+    await caller.tokens_left()
     await caller.runs.signal((await caller.run(run)).id, body.key, body.payload, caller.key)
     return await _now(caller, run)
 

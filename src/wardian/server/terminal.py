@@ -92,7 +92,7 @@ async def start(body: Task, caller: Who) -> Response:
     for name, value in terms.items():
         if name.startswith("max_") and (most := caller.runs.settings[name]) is not None and value > most:
             raise Refusal(403, f"This server allows {SETTINGS[name].flag} up to {most}.")
-    prompt, attach = await with_files(caller, session, body.prompt, body.attachments)
+    prompt, attach = await with_files(caller, session, body.prompt, body.attachments, pack=body.pack is not None)
     async with caller.starting(**terms) as runs:
         if body.pack is not None:
             choose = dict[str, str](body.choose.items())
