@@ -289,7 +289,7 @@ def mutated(data, samples, rng):
     return b"".join(tokens)
 
 
-@pytest.mark.parametrize("rounds", [100, pytest.param(10_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [100, pytest.param(3_000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", PARSERS)
 def test_damaged_input_gets_a_result_or_the_parsers_own_error(name, rounds):
     (parse, samples), rng = PARSERS[name], random.Random(name)

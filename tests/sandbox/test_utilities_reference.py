@@ -124,3 +124,5 @@ def test_endless_comments_and_chains_of_types_are_bounded():
     exports = describe(source).exports
     assert (exports["f"].signature, len(exports["g"].types)) == ("f(a)", 100)
     assert list(describe(f"export const {'[' * 5000}a{']' * 5000} = b;").exports) == ["a"]
+    with pytest.raises(Failure, match="nested"):
+        describe('export * from "ha:m0";', {f"m{n}": f'export * from "ha:m{n + 1}";' for n in range(2000)})

@@ -7,6 +7,7 @@ reference.description, list(reference.exports), render(reference.exports.values(
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -63,7 +64,7 @@ def describe(source: str, user_modules: Mapping[str, str] | None = None) -> Refe
         description, _, notes = _read(source).header.partition("\n")
         return Reference(description, notes, library.exports(source))
     except RecursionError as error:
-        raise Failure("The module's declarations or re-exports are nested hundreds deep. Flatten them.") from error
+        raise Failure("The module's re-exports are nested hundreds deep. Flatten them.") from error
 
 
 def render(exports: Iterable[Export], *, docs: bool = True) -> str:
@@ -116,9 +117,9 @@ class _Library:
         return found
 
     def _types_in_reach(self, module: _Module) -> dict[str, str]:
-        """Of two types with one name, the nearer wins."""
+        """Of two types with one name, the nearer wins, and only so many modules are searched."""
         types, specifiers = module.types, list(module.mentions)
-        for specifier in specifiers:
+        for specifier in islice(specifiers, _MAX_TYPES):
             other = _read(self._sources.get(specifier, ""))
             types = other.types | types
             specifiers += [mention for mention in other.mentions if mention not in specifiers]
