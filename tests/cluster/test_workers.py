@@ -221,6 +221,18 @@ def test_a_run_that_a_terminal_broke_off_is_left_until_a_server_is_told_to_carry
     assert cluster.book("ledger") == [("one", command.pid), ("two", first.pid)]
 
 
+def test_a_terminals_run_that_is_approved_on_a_server_waits_for_a_worker_with_its_tools(cluster):
+    (unable,), server = cluster.workers(1, app="toolless"), cluster.server()
+    command = cluster.node(type(unable), "--workspace=w", "--prompt", json.dumps([use("refund", order="one"), DONE]))
+    assert command.process.wait(100) == 3
+    ((run,),) = cluster.sql("SELECT id FROM runs")
+    server.ask("POST", f"/runtime/runs/{run}/decision", {"decision": "approve"})
+    unable.hear("is left for a worker")
+    (able,) = cluster.workers(1)
+    server.reaches(run, "completed")
+    assert cluster.book("ledger") == [("one", able.pid)]
+
+
 def test_a_run_that_breaks_down_fails_and_is_not_tried_again(cluster):
     (worker,), server = cluster.workers(1), cluster.server()
     run = server.start("s", {"neither": "a tool nor a word"})

@@ -10,25 +10,27 @@ from datetime import timedelta
 from importlib.metadata import version
 from typing import Any
 
+from msgspec.structs import replace
 from temporalio import activity
 from temporalio.worker import Worker
 
 from wardian.cluster.engine import Engine, connect
 from wardian.cluster.relay import cause_of, hand_over, is_for_workers, relay, sweep
 from wardian.cluster.workflow import ADVANCE, AGAIN, Session
-from wardian.core.events import RunKind
-from wardian.core.failures import UsageError, WardianError
+from wardian.core.events import OptionsSet, RunKind
+from wardian.core.failures import WardianError
 from wardian.core.mail import Start
 from wardian.core.options import AgentSpec, Options
 from wardian.core.places import in_workspace
-from wardian.models.providers import Models
 from wardian.runtime import inbox, turns
 from wardian.runtime.app import App
+from wardian.runtime.equipped import Equipped, opener
 from wardian.runtime.resources import Resources, resources_for
 from wardian.runtime.runs import Runs
 from wardian.runtime.settings import Settings
 from wardian.runtime.users import terms_of
 from wardian.sandbox import engines
+from wardian.store.log import own
 from wardian.store.store import now_ms
 
 GOODBYE_SECONDS = 5
@@ -36,10 +38,9 @@ _log = logging.getLogger("wardian")
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Equipped(App):
+class _Equipped(Equipped):
     """A run's server checked only its own machine. What this one lacks, another worker may have."""
 
-    providers: Models
     sandboxes: frozenset[str]
 
     def can_advance(self, kind: RunKind, agent: AgentSpec, options: Options) -> bool:
@@ -48,21 +49,13 @@ class _Equipped(App):
             return False
         return super().can_advance(kind, agent, options) and options.limits.engine in self.sandboxes
 
-    def has_model(self, name: str) -> bool:
-        if not super().has_model(name):
-            return False
-        try:
-            return name in [model.name for model in self.models] or bool(self.providers.open(name))
-        except UsageError:
-            return False
-
 
 class _Advancer:
     def __init__(self, resources: Resources, settings: Settings, app: App, engine: Engine) -> None:
         self._resources, self._settings, self._engine = resources, settings, engine
         names: list[Any] = ["auto", "process"] if settings["sandbox"] in (None, "auto") else [settings["sandbox"]]
         sandboxes = frozenset(engines.choose(name, settings.home) for name in names)
-        self._app = _Equipped(**vars(app), providers=resources.models, sandboxes=sandboxes)
+        self._app = _Equipped(**vars(app), opens=opener(resources.models), sandboxes=sandboxes)
         self._tasks: dict[str, asyncio.Task[float | None]] = {}
         self._closing = False
         self._owned = min(engine.lease / 3, 5)  # When to look again at a session that somebody has, dead or alive.
@@ -109,12 +102,22 @@ class _Advancer:
         )
         if lacking and not self._closing:
             _log.warning("Session %s is left for a worker with its tools, model, sandbox and folder.", session)
+            if run:
+                await self._keep_on_offer(session, run.user_id)
         # Only a patient request has a reason to wait, and only behind a run.
         if lacking or len(letters) > (sum(start.patient for start in starts) if run else 0):
             return AGAIN
         if run is None or run.due is None:
             return None
         return (run.due - now_ms()) / 1000 if run.due > now_ms() else AGAIN
+
+    async def _keep_on_offer(self, session: str, user: str) -> None:
+        """This worker may have used up the one letter that asked for a terminal's run to be carried on."""
+        if not await is_for_workers(store := self._resources.store, session):
+            async with own(store, session, user) as log:
+                if log:
+                    log.append(OptionsSet(replace(log.state.options, served=True)))
+                    await log.commit(sync=True)
 
     async def close(self, grace: float) -> None:
         """Runs that have not come to rest in `grace` seconds are left, after any write in flight, for the next."""
@@ -132,6 +135,7 @@ async def working(settings: Settings, app: App, stop: asyncio.Event) -> AsyncIte
     """Work, and on leaving drain. It gives the name of the queue, and sets `stop` if Temporal turns it away."""
     async with resources_for(settings) as resources:
         engine = await connect(settings, resources.store)
+        await resources.store.blobs.check()
         advancer = _Advancer(resources, settings, app, engine)
         worker = Worker(
             engine.client,
