@@ -70,6 +70,7 @@ async def test_a_run_that_the_terminal_broke_off_is_left_until_the_server_is_tol
     await began.wait()
     api.server.resources.leave("s")
     run = (await starting).run_id
+    api.server.resources.leaving.clear()
 
     began.clear()
     api = await serve(*steps, tools=[look])
