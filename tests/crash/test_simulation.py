@@ -38,7 +38,7 @@ def simulation(base, monkeypatch):
     print(dict(simulation.counts))
 
 
-@pytest.mark.parametrize("name", NAMED)
+@pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.slow] * (n != "gather")) for n in NAMED])
 def test_a_crash_at_any_boundary_repeats_nothing_and_loses_nothing(simulation, name):
     simulation.check(NAMED[name], Random(0), again=0.2, afterwards=0.1)
     assert min(simulation.counts[what] for what in ("kills", "power cuts", "crashes in recovery")) > 0

@@ -19,7 +19,7 @@ from wardian.core.process import Flow
 from wardian.core.stages import apply_move, note_decision
 from wardian.core.state import Answer, Call, Run, State, Trouble, call_of, output_path
 
-FOLD_VERSION = 5
+FOLD_VERSION = 6
 """Raise it whenever the state or the fold changes: checkpoints of another version are ignored."""
 KEPT_OUTPUTS = 200
 
