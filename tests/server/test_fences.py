@@ -225,3 +225,15 @@ async def test_one_user_cannot_hold_every_child():
     assert inside == ["ada", "ada", "bob"]
     for task in tasks:
         task.cancel()
+
+
+async def test_a_command_is_on_disk_before_it_is_acknowledged(serve, monkeypatch):
+    api = await serve()
+    db, synced = api.server.store.db, []
+
+    async def sync():
+        synced.append(await db.rows("SELECT name FROM api_keys"))
+
+    monkeypatch.setattr(db, "sync", sync)
+    await api.post("/auth/api-key", {"name": "deploy"})
+    assert synced[-1] == [("deploy",)]

@@ -488,3 +488,21 @@ def test_a_run_that_a_killed_terminal_left_waits_to_be_resumed(visit, cli, monke
     me.sees("It was broken off")
     me.button("Resume").click()
     me.sees("the end.")
+
+
+def test_a_message_that_is_sent_again_after_a_lost_reply_starts_one_run(visit, cli):
+    me = visit("--confirm-writes")
+
+    def lose(route):
+        route.fetch()
+        route.abort()
+
+    me.page.route("**/terminal/runs", lose, times=1)
+    me.page.get_by_label("Message").fill("Total the sales")
+    me.button("Send").click()
+    me.sees("The server cannot be reached")
+    me.button("Send").click()
+    expect(me.page.get_by_label("Message")).to_have_value("")
+    expect(me.page.get_by_role("article")).to_have_count(1)
+    assert len(cli.json("runs", "list")) == 1
+    forgive(me, "ERR_FAILED")

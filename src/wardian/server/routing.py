@@ -130,6 +130,8 @@ class Route(APIRoute):
             if isinstance(response, EventStream):
                 response.held = limits.open(caller.user)
                 response.body_iterator = _while_admitted(response.body_iterator, caller.server, request)
+            elif not reads:  # What has been acknowledged survives a power cut.
+                await caller.store.db.sync()
             response = veiled(caller, response)
             if (size := len(getattr(response, "body", b""))) > SMALL:
                 return Paced(response, limits.moving(caller.user, size, refuse=reads))

@@ -43,13 +43,23 @@ function renew(stale) {
   return navigator.locks?.request(STORED, trade) ?? (renewing = renewing.then(trade, trade));
 }
 
+/** The last command that got no answer. Sent again, it has the same key, so the server carries it out once. */
+let unanswered = null;
+
 async function send(method, path, body, { token, signal } = {}) {
   const raw = body === undefined || body instanceof Blob;
   const headers = { "Content-Type": raw ? "application/octet-stream" : "application/json" };
   if (token) headers.Authorization = `Bearer ${token}`;
   const options = { method, headers, signal, body: raw ? body : JSON.stringify(body) };
+  const command = !raw && !path.startsWith("auth/") && `${path} ${options.body}`;
+  if (command) {
+    if (unanswered?.command !== command) unanswered = { command, key: crypto.getRandomValues(new Uint32Array(4)) };
+    headers["Idempotency-Key"] = unanswered.key.join("-");
+  }
   try {
-    return await fetch(`api/v1/${path}`, options);
+    const response = await fetch(`api/v1/${path}`, options);
+    if (command && response.status !== 401) unanswered = null;
+    return response;
   } catch (error) {
     throw signal?.aborted ? error : new Refusal("The server cannot be reached. Is it still running?", 0);
   }
