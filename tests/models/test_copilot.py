@@ -76,7 +76,9 @@ async def test_an_abandoned_session_ends_and_a_dead_runtime_is_replaced(server, 
     chat = connect("copilot:m", **env)
     await chat.reply()
     client = await chat.models._copilot().client()
-    assert await client.list_sessions()
+    async with asyncio.timeout(20):  # The runtime lists a session only once it has saved it.
+        while not await client.list_sessions():
+            await asyncio.sleep(0.1)
     chat.model = chat.models.open("copilot:m")
     async with asyncio.timeout(20):
         while await client.list_sessions():

@@ -105,13 +105,15 @@ async def test_a_signal_that_is_only_posted_wakes_its_run(serve):
 @pytest.mark.slow
 def test_kills_lose_no_accepted_start_and_repeat_no_write(cli, loopback, monkeypatch, base, until):
     monkeypatch.setenv("WARDIAN_API_KEY", key := "a-key-for-the-command")
-    code = 'import { appendFile } from "host:fs-write"; export default () => appendFile("book.txt", "%s\\n")'
+    # A file for each session: an append in doubt is rightly quarantined if another session has written since.
+    code = 'import { appendFile } from "host:fs-write"; export default () => appendFile("%d.txt", "n%d\\n")'
 
     def answer(request):
         last = request["messages"][-1]
-        return (
-            say("Done.") if last["role"] == "tool" else loopback_js(code % re.search(r"n\d+", str(last["content"]))[0])
-        )
+        if last["role"] == "tool":
+            return say("Done.")
+        n = int(re.search(r"n(\d+)", str(last["content"]))[1])
+        return loopback_js(code % (n % 4, n))
 
     loopback.answer, runs = answer, []
     for life in range(5):
@@ -124,7 +126,8 @@ def test_kills_lose_no_accepted_start_and_repeat_no_write(cli, loopback, monkeyp
             done = len(runs) if life == 4 else life * 10 + 2
             until(lambda: len(http.get("/runtime/runs?status=completed").json()["data"]) >= done)  # noqa: B023
         cli.kill(process)
-    assert sorted((base / "book.txt").read_text().split()) == sorted(f"n{n}" for n in range(50))
+    for session in range(4):
+        assert (base / f"{session}.txt").read_text().split() == [f"n{n}" for n in range(session, 50, 4)]
 
 
 @pytest.mark.slow
