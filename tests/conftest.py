@@ -14,6 +14,8 @@ from hypothesis import settings
 from loopback import Loopback
 
 pytest_plugins = ["services"]
+# A shell starts a background job with SIGINT ignored, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
