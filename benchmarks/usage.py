@@ -10,7 +10,7 @@ import httpx2
 
 from wardian import Agent
 from wardian.server.app import serving
-from wardian.server.observer import Observer
+from wardian.server.telemetry.observer import Observer
 from wardian.store.store import RUN_COLUMNS
 from wardian.testing import ScriptedModel
 

@@ -18,10 +18,10 @@ import pytest
 from loopback import block, chunk, item, stop
 from yarl import URL
 
-from wardian.core import guards
 from wardian.core.failures import Failure, UsageError
 from wardian.core.limits import Limits
 from wardian.core.values import encode
+from wardian.core.workflow import guards
 from wardian.models.anthropic import Messages
 from wardian.models.assembly import Assembly
 from wardian.models.draft import Draft

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from wardian.core.result import Result
     from wardian.gate.context import Context
     from wardian.gate.tool import tool
-    from wardian.runtime.agent import Agent
+    from wardian.runtime.python.agent import Agent
     from wardian.runtime.updates import Update
 
 __all__ = [
@@ -26,7 +26,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Agent": "runtime.agent",
+    "Agent": "runtime.python.agent",
     "Context": "gate.context",
     "Result": "core.result",
     "Retry": "core.recovery",

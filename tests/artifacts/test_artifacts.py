@@ -11,7 +11,7 @@ from wardian import Agent
 from wardian.cli.main import wardian
 from wardian.core.failures import StoreError, UsageError
 from wardian.gate import files
-from wardian.runtime import turns
+from wardian.runtime.driving import turns
 from wardian.store import upkeep
 from wardian.store.artifacts import Artifacts, collect
 from wardian.store.workspaces import Workspace

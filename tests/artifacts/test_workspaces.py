@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from wardian import Agent
 from wardian.core.failures import StoreError, UsageError
-from wardian.runtime.replay import replay
+from wardian.runtime.records.replay import replay
 from wardian.store import upkeep
 from wardian.store.artifacts import Artifacts
 from wardian.store.log import Log

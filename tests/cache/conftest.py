@@ -4,8 +4,8 @@ from uuid import uuid4
 
 import pytest
 
-from wardian.runtime import background
-from wardian.runtime.trace import events_of
+from wardian.runtime.python import background
+from wardian.runtime.records.trace import events_of
 
 
 @pytest.fixture(params=["memory", "sqlite", pytest.param("redis", marks=pytest.mark.cluster)])

@@ -10,7 +10,7 @@ from packs.building import pack, policy, spec, stage
 
 from wardian import Agent, Failure, tool
 from wardian.core.recovery import Retry
-from wardian.runtime import consultant
+from wardian.runtime.driving import consultant
 from wardian.store.artifacts import Artifacts
 from wardian.testing import ScriptedModel, call, js
 

@@ -21,7 +21,7 @@ from loopback import call, js, say
 
 from wardian import Agent
 from wardian.cli.main import main
-from wardian.runtime import background
+from wardian.runtime.python import background
 from wardian.server import accounts
 from wardian.server.app import serving
 from wardian.testing import ScriptedModel
@@ -408,14 +408,14 @@ def test_a_run_is_followed_across_a_restart_of_the_server(wardian, serve, until)
 
 
 def test_a_server_that_stays_away_is_given_up_on(wardian, serve, listen, monkeypatch):
-    monkeypatch.setattr("wardian.cli.link.PATIENCE_SECONDS", 0.3)
+    monkeypatch.setattr("wardian.cli.remote.link.PATIENCE_SECONDS", 0.3)
     near = listen(socketserver.ThreadingTCPServer, relay(serve(ScriptedModel()), lambda data: b"[]" in data, []))
     assert f"Gave up on {near}" in wardian("--server", near, "runs", "list", exits=1).err
 
 
 def test_long_lists_come_in_pages(wardian, serve, monkeypatch):
     monkeypatch.setenv("WARDIAN_SERVER", serve(ScriptedModel("a")))
-    monkeypatch.setattr("wardian.cli.remote.PAGE", 2)
+    monkeypatch.setattr("wardian.cli.remote.runs.PAGE", 2)
     for title in "123":
         wardian("--prompt", title)
     assert [line[-1] for line in wardian("runs", "list").out.splitlines()] == ["3", "2", "1"]
@@ -442,4 +442,4 @@ def test_the_runtime_is_not_imported(cli, serve):
     )
     loaded = cli("-c", probe, "--server", serve(ScriptedModel("hi")), "--prompt", "go", program=sys.executable).stdout
     assert loaded.startswith("hi\n")
-    assert not {"wardian.runtime.runs", "wardian.runtime.driver", "fastapi"} & set(loaded.split())
+    assert not {"wardian.runtime.runs", "wardian.runtime.driving.driver", "fastapi"} & set(loaded.split())

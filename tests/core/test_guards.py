@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wardian.core.guards import GuardError, holds, parse, paths
+from wardian.core.workflow.guards import GuardError, holds, parse, paths
 
 SCOPE = {
     "input": {"vip": True, "items": [{"sku": "a-1"}], "note": "it's 5 && up", "padded": " " * 10_000 + "secret"},

@@ -21,7 +21,7 @@ from crash.programs import FILES, TOOLS, outside_writes, script
 
 from wardian import Agent
 from wardian.core.events import CallFinished
-from wardian.runtime.replay import replay
+from wardian.runtime.records.replay import replay
 from wardian.runtime.resources import Resources
 from wardian.runtime.runs import Runs
 from wardian.store import sqlite

@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 
 from wardian import Agent
-from wardian.runtime import background
+from wardian.runtime.python import background
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 VALIDATOR = CACHE / "wardian-office/node_modules/.bin/ooxml-validator"

@@ -2,7 +2,7 @@ from fetch.web import redirect, reply
 from packs.building import pack, policy, spec, stage
 
 from wardian import Agent
-from wardian.runtime.fixtures import play, record
+from wardian.runtime.records.fixtures import play, record
 from wardian.testing import ScriptedModel, call, js
 
 

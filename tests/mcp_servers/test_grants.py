@@ -6,8 +6,8 @@ import pytest
 from mcp_servers.kit import CONNECT, code, execute, results, script, stored, use
 
 from wardian import Agent
-from wardian.runtime.export import export
-from wardian.runtime.replay import replay
+from wardian.runtime.records.export import export
+from wardian.runtime.records.replay import replay
 from wardian.testing import ScriptedModel, js
 
 KEY = 'k3y-"quoted"-0123456789'

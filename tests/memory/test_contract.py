@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from wardian import Agent, UsageError
 from wardian.memory.records import Conflict, NotFound, Source
-from wardian.runtime import background
 from wardian.runtime.memory import memory_of
+from wardian.runtime.python import background
 
 fixtures_are_shared = settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 

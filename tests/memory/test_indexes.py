@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from wardian import Agent, Failure, UsageError
 from wardian.memory import search, vectors
-from wardian.runtime import background
 from wardian.runtime.memory import memory_of
+from wardian.runtime.python import background
 
 CAR, DOCTOR = "blue car", "kind doctor"
 

@@ -52,7 +52,7 @@ def answer(**fields):
 
 
 def events(agent, run, derived=False):
-    from wardian.runtime.trace import events_of
+    from wardian.runtime.records.trace import events_of
 
     async def read(runs):
         return [line async for line in events_of(runs.store, await runs.find(run.run_id), derived)]

@@ -12,10 +12,10 @@ from packs.building import answer, item, pack, policy, spec, stage
 from wardian import Agent, Context, tool
 from wardian.core import events as ev
 from wardian.core.failures import Failure, StoreError
-from wardian.runtime import watcher
-from wardian.runtime.replay import replay
-from wardian.runtime.trace import events_of
-from wardian.runtime.turns import Conflict
+from wardian.runtime.driving import watcher
+from wardian.runtime.driving.turns import Conflict
+from wardian.runtime.records.replay import replay
+from wardian.runtime.records.trace import events_of
 from wardian.store.log import Log
 from wardian.store.store import now_ms
 from wardian.testing import ScriptedModel, call, together

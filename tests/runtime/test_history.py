@@ -3,7 +3,7 @@
 import pytest
 
 from wardian import Agent, Context, UsageError, tool
-from wardian.runtime.fork import branch
+from wardian.runtime.records.fork import branch
 from wardian.testing import ScriptedModel, call, js
 
 pytestmark = pytest.mark.usefixtures("location")

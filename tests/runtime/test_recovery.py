@@ -9,7 +9,7 @@ import pytest
 
 from wardian import Agent, Context, Failure, Retry, tool
 from wardian.gate.context import Output
-from wardian.runtime.trace import events_of
+from wardian.runtime.records.trace import events_of
 from wardian.testing import ScriptedModel, call, js
 
 pytestmark = pytest.mark.usefixtures("location")

@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from wardian import Agent, tool
 from wardian.core.failures import UsageError
 from wardian.server.http import iso
-from wardian.server.observer import Observer
+from wardian.server.telemetry.observer import Observer
 from wardian.store.upkeep import rebuild
 from wardian.testing import ScriptedModel, call, js
 
@@ -95,7 +95,7 @@ async def test_a_period_holds_exactly_the_requests_within_it(serve, monkeypatch)
 
 
 async def test_labels_are_bounded(serve, monkeypatch):
-    monkeypatch.setattr("wardian.server.metrics.MAX_MODELS", 1)
+    monkeypatch.setattr("wardian.server.telemetry.metrics.MAX_MODELS", 1)
     api = await serve()
     for name in "first", "second":
         await Agent(ScriptedModel(call("use_tool", name=SECRET), "ok", name=name)).arun("go")

@@ -25,7 +25,7 @@ from wardian.core.messages import AssistantMessage, Usage
 from wardian.gate.context import Output
 from wardian.gate.tool import builtin
 from wardian.models.model import Reply
-from wardian.runtime import background
+from wardian.runtime.python import background
 from wardian.store.schema import FORMAT
 from wardian.store.store import Store
 from wardian.store.transfer import export_session, import_session

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from wardian import Agent, Context, UsageError, tool
-from wardian.runtime import outbox
+from wardian.runtime.driving import outbox
 from wardian.testing import ScriptedModel, call
 
 pytestmark = pytest.mark.usefixtures("location")

@@ -13,10 +13,11 @@ from services import PASSWORD, free_ports
 
 from wardian import Agent, StoreError, UsageError, tool
 from wardian.core import events as ev
-from wardian.store import postgres, postgres_pool
 from wardian.store.leases import Fenced
 from wardian.store.location import locate
 from wardian.store.log import own
+from wardian.store.postgres import database as postgres
+from wardian.store.postgres import pool as postgres_pool
 from wardian.store.store import Store
 from wardian.store.upkeep import verify
 from wardian.testing import ScriptedModel, call

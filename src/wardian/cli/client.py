@@ -27,9 +27,9 @@ from wardian.skills.library import load
 
 if TYPE_CHECKING:  # The runtime is imported when it is first used, so that the prompt need not wait for it.
     from wardian.memory.memory import Memory
-    from wardian.runtime.agent import Agent
     from wardian.runtime.app import App
     from wardian.runtime.commands import Commands
+    from wardian.runtime.python.agent import Agent
 
 T = TypeVar("T")
 Work = Callable[["Commands"], Awaitable[T]]
@@ -69,8 +69,8 @@ class Client:
         return self._agent.app if self._agent else App.of(AGENT, "", (), None, (), None, self.settings.chosen)
 
     def do(self, work: Work[T]) -> T:
-        from wardian.runtime import background
         from wardian.runtime.commands import Commands
+        from wardian.runtime.python import background
         from wardian.runtime.resources import resources_for
 
         async def opened() -> T:
@@ -185,7 +185,7 @@ class Client:
 
 
 def _load_agent(target: str) -> "Agent":
-    from wardian.runtime.agent import Agent
+    from wardian.runtime.python.agent import Agent
 
     module, _, name = target.partition(":")
     folder, module = os.path.split(module.removesuffix(".py"))

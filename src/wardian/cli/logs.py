@@ -98,7 +98,7 @@ class Logs:
 
     async def _catch_up(self, runs: "Runs", run: str) -> None:
         """The effects of a call under way bear the last event's `seq`, so that alone does not tell what is new."""
-        from wardian.runtime.trace import events_of
+        from wardian.runtime.records.trace import events_of
 
         _, seq, seen = self._logged if self._logged[0] == run else (run, 0, set[str]())
         new = []

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from wardian.cli import show
-from wardian.cli.account import login, logout, whoami
-from wardian.cli.artifacts import artifacts, workspaces
-from wardian.cli.doctor import doctor
-from wardian.cli.mcp import mcp
-from wardian.cli.memory import memory
+from wardian.cli.commands.account import login, logout, whoami
+from wardian.cli.commands.artifacts import artifacts, workspaces
+from wardian.cli.commands.doctor import doctor
+from wardian.cli.commands.mcp import mcp
+from wardian.cli.commands.memory import memory
+from wardian.cli.commands.pack import pack
+from wardian.cli.commands.plugins import plugins
+from wardian.cli.commands.runs import runs
+from wardian.cli.commands.serve import serve
+from wardian.cli.commands.storage import sessions, store
+from wardian.cli.commands.worker import worker
 from wardian.cli.options import client, parse_json, paths, read_bytes, read_text, run_flags
-from wardian.cli.pack import pack
-from wardian.cli.plugins import plugins
-from wardian.cli.runs import runs
-from wardian.cli.serve import serve
 from wardian.cli.signposts import signpost
-from wardian.cli.storage import sessions, store
-from wardian.cli.worker import worker
 from wardian.core.failures import UsageError, WardianError
 from wardian.runtime.settings import SWITCH, Setting
 

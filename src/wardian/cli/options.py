@@ -123,7 +123,7 @@ def client() -> "Client":
     sources = {"--server": flags.pop("server")} if "server" in flags else {v: os.environ.get(v) for v in variables}
     for source, server in sources.items():
         if server:
-            from wardian.cli.remote import RemoteClient
+            from wardian.cli.remote.runs import RemoteClient
 
             if command and not names.intersection(_REMOTE):
                 raise UsageError(

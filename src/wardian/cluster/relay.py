@@ -11,9 +11,9 @@ from temporalio.service import RPCError
 from wardian.cluster.engine import PATIENCE_SECONDS, Engine, connect
 from wardian.core.failures import StoreError
 from wardian.core.mail import Signal
+from wardian.runtime.driving.turns import changed
 from wardian.runtime.resources import resources_for
 from wardian.runtime.settings import Settings
-from wardian.runtime.turns import changed
 from wardian.store.store import Store, now_ms
 
 AT_ONCE = 50

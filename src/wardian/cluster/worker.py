@@ -22,8 +22,8 @@ from wardian.core.failures import WardianError
 from wardian.core.mail import Start
 from wardian.core.options import AgentSpec, Options
 from wardian.core.places import in_workspace
-from wardian.runtime import inbox, turns
 from wardian.runtime.app import App
+from wardian.runtime.driving import inbox, turns
 from wardian.runtime.equipped import Equipped, opener
 from wardian.runtime.resources import Resources, resources_for
 from wardian.runtime.runs import Runs

@@ -6,10 +6,10 @@ from zlib import crc32
 from wardian.core import events as ev
 from wardian.core.compaction import compacted, estimate_tokens
 from wardian.core.messages import Message, UserMessage
-from wardian.core.process import Flow, Process
 from wardian.core.state import Run, State
 from wardian.core.values import encode
-from wardian.core.workflow import instructions
+from wardian.core.workflow.process import Flow, Process
+from wardian.core.workflow.steps import instructions
 
 NAMED_FILES = 20
 

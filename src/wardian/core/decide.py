@@ -5,10 +5,10 @@ from itertools import takewhile
 import msgspec
 from msgspec import Struct
 
-from wardian.core import workflow
 from wardian.core.compaction import choose_cut
 from wardian.core.events import RunFinished, StopRequested
 from wardian.core.state import Call, Run, State
+from wardian.core.workflow import steps as workflow
 
 MAX_COMPACTIONS = 3
 COMPACT_AT = 0.8

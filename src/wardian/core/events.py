@@ -9,8 +9,8 @@ from msgspec import Struct
 from wardian.core.failures import Category
 from wardian.core.messages import AssistantMessage, Image, Message, ToolCall, Usage
 from wardian.core.options import AgentSpec, Options
-from wardian.core.process import Ending as Ending
-from wardian.core.process import Flow, Verdict
+from wardian.core.workflow.process import Ending as Ending
+from wardian.core.workflow.process import Flow, Verdict
 
 RunKind = Literal["prompt", "exec", "undo"]
 Status = Literal["running", "waiting", "quarantined"] | Ending

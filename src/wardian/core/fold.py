@@ -10,14 +10,14 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from wardian.core import events as ev
-from wardian.core.checks import parsed
 from wardian.core.compaction import estimate_tokens
 from wardian.core.conversation import attached, compact, request_of, say
 from wardian.core.fsm import WORKING, IllegalEvent, Phase, walk
 from wardian.core.messages import ToolCall, ToolResult, ToolResults, UserMessage
-from wardian.core.process import Flow
-from wardian.core.stages import apply_move, note_decision
 from wardian.core.state import Answer, Call, Run, State, Trouble, call_of, output_path
+from wardian.core.workflow.checks import parsed
+from wardian.core.workflow.process import Flow
+from wardian.core.workflow.stages import apply_move, note_decision
 
 FOLD_VERSION = 6
 """Raise it whenever the state or the fold changes: checkpoints of another version are ignored."""

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from wardian.core.limits import Limits
-from wardian.core.process import Process
+from wardian.core.workflow.process import Process
 
 Effect = Literal["composite", "read", "wait", "idempotent", "checkable", "write"]
 WRITES: frozenset[Effect] = frozenset({"idempotent", "checkable", "write"})

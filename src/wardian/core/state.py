@@ -8,7 +8,7 @@ from wardian.core.fsm import Phase
 from wardian.core.limits import Limits
 from wardian.core.messages import Message, ToolCall, ToolResult, Usage
 from wardian.core.options import AgentSpec, Options
-from wardian.core.process import Flow, Stage
+from wardian.core.workflow.process import Flow, Stage
 
 PAUSE = ev.Wait("pause", "The run is paused.")
 

@@ -15,9 +15,9 @@ from wardian.core.events import Blob, Change, SourceRead, Wait
 from wardian.core.failures import Failure
 from wardian.core.journal import Entry
 from wardian.core.options import WRITES
-from wardian.core.process import Review, Verdict
 from wardian.core.state import Answer, Call, Run, State
 from wardian.core.values import encode
+from wardian.core.workflow.process import Review, Verdict
 
 if TYPE_CHECKING:
     from wardian.gate.gate import Gate

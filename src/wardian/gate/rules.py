@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from wardian.core.checks import broken
 from wardian.core.failures import EffectState, Failure
 from wardian.core.options import WRITES, Effect
-from wardian.core.policy import review_for, rule_on, strength
-from wardian.core.process import Capability, Level, McpAccess, Process, Review, Stage, Verdict, skill_folder
 from wardian.core.schemas import misfit
 from wardian.core.values import encode
+from wardian.core.workflow.checks import broken
+from wardian.core.workflow.policy import review_for, rule_on, strength
+from wardian.core.workflow.process import Capability, Level, McpAccess, Process, Review, Stage, Verdict, skill_folder
 from wardian.gate import folders
 
 if TYPE_CHECKING:

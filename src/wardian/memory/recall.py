@@ -8,8 +8,8 @@ from typing import Any, cast
 
 from wardian.core.compaction import CHARS_PER_TOKEN
 from wardian.core.options import AgentSpec
-from wardian.core.process import MemoryProfile
 from wardian.core.values import encode
+from wardian.core.workflow.process import MemoryProfile
 from wardian.memory import words
 from wardian.memory.memory import Memory
 from wardian.memory.ranking import ALIKE, Hit

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from wardian.core.failures import suggest
-from wardian.core.process import Ending
+from wardian.core.workflow.process import Ending
 from wardian.packs.format import Evaluation, Pack, Part, Ref, State, Transition, Workflow
 from wardian.packs.parts import outside_provider
 from wardian.packs.problems import Problem, Where

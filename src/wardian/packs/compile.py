@@ -5,8 +5,8 @@ from hashlib import sha256
 import msgspec
 from msgspec.structs import replace
 
-from wardian.core import process as p
-from wardian.core.checks import variables_in
+from wardian.core.workflow import process as p
+from wardian.core.workflow.checks import variables_in
 from wardian.packs import format as f
 from wardian.packs import parts
 from wardian.packs.parts import text_of

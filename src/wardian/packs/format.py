@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from wardian.core.process import Level
+from wardian.core.workflow.process import Level
 
 Id = Annotated[str, Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=1)]

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from wardian.core import process as p
 from wardian.core.schema_effort import pointed_at
 from wardian.core.values import encode
+from wardian.core.workflow import process as p
 from wardian.packs import format as f
 
 _NO_DENIALS = '{"items":{"properties":{"effect":{"not":{"const":"deny"}}}}}'

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from wardian.core.guards import paths
-from wardian.core.workflow import CODES
+from wardian.core.workflow.guards import paths
+from wardian.core.workflow.steps import CODES
 from wardian.packs import format as f
 from wardian.packs.checks import ending, fields_of
 from wardian.packs.parts import outside_provider

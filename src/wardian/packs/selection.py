@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import msgspec
 
-from wardian.core import process as p
 from wardian.core.failures import UsageError, suggest
+from wardian.core.workflow import process as p
 from wardian.packs import format as f
 from wardian.packs import parts
 from wardian.packs.parts import text_of

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 from msgspec import inspect as types
 
-from wardian.core import guards
 from wardian.core.failures import Failure, suggest
 from wardian.core.schemas import validator_for
 from wardian.core.values import encode
+from wardian.core.workflow import guards
 from wardian.packs.format import Pack
 from wardian.packs.problems import Problem, Where
 from wardian.packs.reader import Node

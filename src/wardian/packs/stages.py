@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from wardian.core import process as p
 from wardian.core.failures import UsageError
+from wardian.core.workflow import process as p
 from wardian.packs import format as f
 from wardian.packs import parts
 from wardian.packs.checks import ending, is_failure_edge

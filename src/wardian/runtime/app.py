@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 
-from wardian.core.checks import broken, parsed, unfenced
 from wardian.core.events import RunKind
 from wardian.core.failures import UsageError
 from wardian.core.options import AgentSpec, Options
 from wardian.core.result import Result
 from wardian.core.values import convert, schema_of
+from wardian.core.workflow.checks import broken, parsed, unfenced
 from wardian.gate.tool import Tool
 from wardian.models.model import Model
 from wardian.models.providers import PREFIXES

@@ -10,7 +10,7 @@ import msgspec
 
 from wardian.core.failures import Failure, UsageError, suggest
 from wardian.core.options import WRITES
-from wardian.core.process import Process, skill_folder
+from wardian.core.workflow.process import Process, skill_folder
 from wardian.packs.compile import compiled
 from wardian.packs.load import Loaded, Source, open_pack
 from wardian.packs.refusals import refusals

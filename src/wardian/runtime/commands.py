@@ -1,4 +1,4 @@
-"""`Runs`, with the rest of what a command line asks for. `cli.remote.RemoteRuns` has the same methods over HTTP."""
+"""`Runs`, with the rest of what a command line asks for. `RemoteRuns` has the same methods over HTTP."""
 
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any
@@ -10,8 +10,8 @@ from wardian.store.artifacts import Artifacts
 from wardian.store.store import END, RunInfo
 
 if TYPE_CHECKING:
-    from wardian.runtime.fork import Fork
-    from wardian.runtime.replay import Replay
+    from wardian.runtime.records.fork import Fork
+    from wardian.runtime.records.replay import Replay
 
 
 class Commands(Runs):
@@ -48,22 +48,22 @@ class Commands(Runs):
         raise UsageError("There is nothing to undo in this session.")
 
     async def events(self, run: str, derived: bool) -> AsyncIterator[dict[str, Any]]:
-        from wardian.runtime.trace import events_of
+        from wardian.runtime.records.trace import events_of
 
         async for line in events_of(self.store, await self.find(run), derived):
             yield line
 
     async def replay(self, run: str) -> "Replay":
-        from wardian.runtime.replay import replay
+        from wardian.runtime.records.replay import replay
 
         return await replay(self, run)
 
     async def fork(self, run: str, step: int, model: str | None) -> "Fork":
-        from wardian.runtime.fork import fork
+        from wardian.runtime.records.fork import fork
 
         return await fork(self, run, step, model)
 
     async def export(self, run: str) -> str:
-        from wardian.runtime.export import export
+        from wardian.runtime.records.export import export
 
         return await export(self, run)

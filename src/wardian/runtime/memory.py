@@ -29,7 +29,7 @@ def memory_of(runs: "Runs", tell: Callable[[str], None] | None = None) -> Memory
 def _blocking(method: Callable[Concatenate[Memory, P], Awaitable[T]]) -> Callable[Concatenate["BlockingMemory", P], T]:
     @wraps(method)
     def call(self: "BlockingMemory", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        from wardian.runtime import background
+        from wardian.runtime.python import background
 
         async def work() -> T:
             async with self.runs() as runs:

@@ -10,8 +10,8 @@ from pathlib import Path
 from wardian.core.failures import StoreError
 from wardian.gate.services import Services
 from wardian.models.providers import Models
+from wardian.runtime.driving.summary import Summaries
 from wardian.runtime.settings import Settings
-from wardian.runtime.summary import Summaries
 from wardian.sandbox import engines
 from wardian.sandbox.children import Children
 from wardian.sandbox.pool import Pool

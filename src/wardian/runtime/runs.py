@@ -24,12 +24,14 @@ from wardian.core.result import Result
 from wardian.core.state import State
 from wardian.core.values import encode, well_formed
 from wardian.models.providers import CHOICES, pending_download, resolve
-from wardian.runtime import briefing, script, spending, turns
+from wardian.runtime import briefing, script
 from wardian.runtime.app import App
 from wardian.runtime.briefing import Attachment
+from wardian.runtime.driving import turns
+from wardian.runtime.driving.turns import Conflict
+from wardian.runtime.records import spending
 from wardian.runtime.resources import Resources
 from wardian.runtime.settings import Settings
-from wardian.runtime.turns import Conflict
 from wardian.runtime.updates import Listener, Update
 from wardian.runtime.users import changed, workspace_of
 from wardian.store.store import RunInfo

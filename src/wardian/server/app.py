@@ -25,7 +25,9 @@ from wardian.runtime.app import App
 from wardian.runtime.resources import resources_for
 from wardian.runtime.settings import Settings
 from wardian.runtime.users import check_users
-from wardian.server import (
+from wardian.server.callers import HandOver, Server
+from wardian.server.http import PREFIX, Refusal, iso, ok, refusal_of
+from wardian.server.routes import (
     auth,
     chat,
     files,
@@ -40,10 +42,8 @@ from wardian.server import (
     usage,
     workflows,
 )
-from wardian.server.callers import HandOver, Server
-from wardian.server.http import PREFIX, Refusal, iso, ok, refusal_of
+from wardian.server.routes.terminal import router as terminal
 from wardian.server.routing import Here, routes
-from wardian.server.terminal import router as terminal
 from wardian.server.veil import veiled
 from wardian.server.web import routes as web
 from wardian.store.store import now_ms

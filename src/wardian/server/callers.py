@@ -16,8 +16,8 @@ from wardian.core.failures import UsageError
 from wardian.core.places import OWNER
 from wardian.models.providers import resolve
 from wardian.runtime.app import App
-from wardian.runtime.carrier import Carrier
 from wardian.runtime.commands import Commands
+from wardian.runtime.driving.carrier import Carrier
 from wardian.runtime.equipped import Equipped, opener
 from wardian.runtime.resources import Resources
 from wardian.runtime.runs import Runs
@@ -27,8 +27,8 @@ from wardian.server.accounts import Accounts, Identity
 from wardian.server.http import Refusal
 from wardian.server.limits import Limits
 from wardian.server.live import Live
-from wardian.server.observer import Observer
 from wardian.server.shelf import Shelf
+from wardian.server.telemetry.observer import Observer
 from wardian.server.views import View
 from wardian.store.store import RunInfo
 

@@ -17,7 +17,7 @@ from starlette.exceptions import HTTPException as StarletteException
 from starlette.types import Receive, Scope, Send
 
 from wardian.core.failures import Failure, StoreError, UsageError
-from wardian.runtime.turns import Conflict
+from wardian.runtime.driving.turns import Conflict
 
 PREFIX = "/api/v1"
 SMALL = 256 << 10

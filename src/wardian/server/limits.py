@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from wardian.core.places import OWNER
 from wardian.runtime.settings import Settings
 from wardian.server.http import Refusal
-from wardian.server.observer import Observer
+from wardian.server.telemetry.observer import Observer
 from wardian.store.store import Store, now_ms
 from wardian.store.upkeep import DAY_MS
 from wardian.store.workspaces import workspaces

@@ -8,8 +8,8 @@ from itertools import groupby
 from operator import attrgetter
 
 from wardian.core import events as ev
-from wardian.runtime import turns
-from wardian.runtime.driver import LINGER_MS
+from wardian.runtime.driving import turns
+from wardian.runtime.driving.driver import LINGER_MS
 from wardian.runtime.updates import Update
 from wardian.server.http import KEEP_ALIVE_SECONDS, Refusal
 from wardian.store.store import RunInfo, Store, now_ms

@@ -8,7 +8,7 @@ from wardian.core.mail import Start
 from wardian.core.messages import Usage
 from wardian.core.result import Result
 from wardian.core.values import encode
-from wardian.runtime.inbox import CANCELLED_IN_LINE
+from wardian.runtime.driving.inbox import CANCELLED_IN_LINE
 from wardian.runtime.runs import DECISIONS
 from wardian.server.http import iso
 from wardian.store.mailbox import Letter

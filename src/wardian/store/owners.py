@@ -13,7 +13,7 @@ from wardian.core.failures import StoreError
 from wardian.store.database import Database
 
 if TYPE_CHECKING:
-    from wardian.store.postgres import Postgres
+    from wardian.store.postgres.database import Postgres
 
 # After a restart of the server, everybody has one lease in which to come back.
 _ALIVE = "greatest(seen, pg_postmaster_start_time()) + lease > clock_timestamp()"

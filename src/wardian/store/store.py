@@ -82,7 +82,7 @@ def _open(location: Location, lease: float) -> tuple[Database, LockFiles | Heart
     if not isinstance(location, Url):
         return (file := Sqlite(location)), LockFiles(file)
     try:
-        from wardian.store.postgres import Postgres
+        from wardian.store.postgres.database import Postgres
     except ImportError:
         raise UsageError(needs_extra("A store in PostgreSQL", "postgres")) from None
     return (server := Postgres(location, lease)), Heartbeats(server)

@@ -9,8 +9,8 @@ import msgspec
 from wardian.core.failures import Failure, suggest
 from wardian.core.messages import ToolSpec
 from wardian.core.options import AgentSpec
-from wardian.core.process import Capability, Process
 from wardian.core.recovery import Retry
+from wardian.core.workflow.process import Capability, Process
 from wardian.gate.context import Context
 from wardian.gate.declared import Declared
 from wardian.gate.tool import Tool, builtin

@@ -140,7 +140,7 @@ def _manage(talk: "Conversation", name: str, **arguments: Any) -> None:
 @command("/plugin audit", "NAME", _custom)
 def plugin_audit(talk: "Conversation", name: str) -> None:
     """Scan a custom plugin, and have the model read it."""
-    from wardian.cli.plugins import audited
+    from wardian.cli.commands.plugins import audited
 
     audited(talk.client, name, talk.session)
 
@@ -148,7 +148,7 @@ def plugin_audit(talk: "Conversation", name: str) -> None:
 @command("/plugin approve", "NAME", _custom)
 def plugin_approve(talk: "Conversation", name: str) -> None:
     """Audit a custom plugin, and keep the result until it changes."""
-    from wardian.cli.plugins import approve
+    from wardian.cli.commands.plugins import approve
 
     approve(talk.client, name, talk.session)
 
@@ -156,7 +156,7 @@ def plugin_approve(talk: "Conversation", name: str) -> None:
 @command("/plugin unapprove", "NAME", _custom)
 def plugin_unapprove(talk: "Conversation", name: str) -> None:
     """Forget that approval."""
-    from wardian.cli.plugins import unapprove
+    from wardian.cli.commands.plugins import unapprove
 
     unapprove(talk.client, name)
 

@@ -131,7 +131,7 @@ def undo(talk: "Conversation", run: str = "") -> None:
 @command("/fork")
 def fork(talk: "Conversation") -> None:
     """Go on in a copy of this session, and leave it as it is."""
-    from wardian.runtime.fork import branch
+    from wardian.runtime.records.fork import branch
 
     if not (origin := talk.session):
         raise UsageError("This session is still empty.")

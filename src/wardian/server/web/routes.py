@@ -11,15 +11,15 @@ from fastapi import APIRouter, Query, Response
 
 from wardian.core import events as ev
 from wardian.core.failures import Failure, UsageError
-from wardian.runtime.spending import cost_of
+from wardian.runtime.records.spending import cost_of
 from wardian.server.callers import Caller
-from wardian.server.files import ArtifactId, artifact_view, find_artifact
 from wardian.server.http import KEEP_ALIVE, EventStream, Id, PathId, Refusal, RunId, SessionId, frame, ok
-from wardian.server.models import offered
+from wardian.server.routes.files import ArtifactId, artifact_view, find_artifact
+from wardian.server.routes.models import offered
+from wardian.server.routes.workflows import agent_for
 from wardian.server.routing import Who, routes
 from wardian.server.views import View, run_view
 from wardian.server.web.timeline import Timeline, graph, said
-from wardian.server.workflows import agent_for
 from wardian.store.artifacts import Artifacts
 from wardian.store.store import RunInfo
 

@@ -11,8 +11,8 @@ from wardian.core import events as ev
 from wardian.core.fold import apply
 from wardian.core.journal import Entry
 from wardian.core.messages import ToolCall
-from wardian.core.process import Process
 from wardian.core.state import State
+from wardian.core.workflow.process import Process
 from wardian.server.web.markdown import tree
 from wardian.store.store import RunInfo, Store
 

@@ -1,0 +1,1 @@
+"""A pack's workflow as it runs: stages, guards, policies and checks."""

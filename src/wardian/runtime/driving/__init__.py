@@ -1,0 +1,1 @@
+"""Carrying out a session's commands, as its owner."""

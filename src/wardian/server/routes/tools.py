@@ -1,0 +1,160 @@
+"""/tools: one tool with no model. Each invocation is a run, and its id is the run's."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from fastapi import Path, Response
+from pydantic import Field
+
+from wardian.core import events as ev
+from wardian.core.failures import Failure, suggest
+from wardian.core.messages import ToolCall
+from wardian.gate.tool import Tool
+from wardian.plugins.mcp.config import digest
+from wardian.server.callers import Caller
+from wardian.server.http import Body, Id, Line, Refusal, RunId, ok
+from wardian.server.routes.history import decide
+from wardian.server.routing import Who, routes
+from wardian.server.views import View, run_view
+from wardian.store.store import RunInfo
+from wardian.tools.catalog import BUILT_IN, LISTED, RARE, READS
+from wardian.tools.mcp import call_mcp
+
+router = routes("tools")
+_LEVELS = {"read": "read", "wait": "none", "checkable": "write", "composite": None}
+
+
+async def _offered(caller: Caller) -> dict[str, Tool[..., Any]]:
+    """A pack's agent runs nothing but its workflow."""
+    app = await caller.agent()
+    return {} if app.spec.process else {tool.name: tool for tool in (*LISTED, *RARE)} | app.tools
+
+
+async def _find(caller: Caller, name: str) -> Tool[..., Any]:
+    tools = await _offered(caller)
+    if tool := tools.get(name.replace(".", "_")):
+        return tool
+    raise Refusal(404, f"There is no tool {name!r}. {suggest(name, tools)}", "TOOL_NOT_FOUND")
+
+
+def _described(tool: Tool[..., Any]) -> View:
+    """A composite has no level of its own: each tool that it calls passes the gate."""
+    contract, level = tool.contract, "read" if tool.name in READS else _LEVELS.get(tool.effect, "external_effect")
+    return {
+        "id": tool.name, "name": tool.name, "description": contract.description, "revision": digest(contract),
+        "inputSchema": contract.parameters, "sideEffectLevel": level,
+        "effect": tool.effect, "source": "local" if tool.name in BUILT_IN else "custom",
+    }  # fmt: skip
+
+
+@router.get("/tools")
+async def list_tools(caller: Who) -> Response:
+    """Those of MCP servers are at /mcp/capabilities."""
+    return ok([*map(_described, (await _offered(caller)).values())])
+
+
+@router.get("/tools/{name}")
+async def get_tool(name: Annotated[Id, Path()], caller: Who) -> Response:
+    return ok(_described(await _find(caller, name)))
+
+
+async def _invocation(caller: Caller, info: RunInfo) -> View:
+    if info.kind != "exec":
+        raise Refusal(404, f"Run {info.id} is not a tool's invocation.", "TOOL_INVOCATION_NOT_FOUND")
+    call, value, denied = ToolCall("", ""), dict[str, Any](), False
+    async for stored in caller.store.run_events(info):
+        match stored.event:
+            case ev.RunStarted(calls=[*_, call]):
+                pass
+            case ev.WaitResolved(decision=decision):
+                denied = decision == "deny"
+            case ev.RunFinished("completed", output):
+                value = msgspec.json.decode(output)
+    run, name = await run_view(caller.store, info), call.name
+    if name == call_mcp.name:
+        name = "{server}.{name}".format_map(msgspec.json.decode(call.arguments))
+    status = "denied" if denied and run["status"] == "failed" else run["status"]
+    status = "conflict" if run["quarantined"] else "human_review_required" if status == "waiting_human" else status
+    return {
+        "id": info.id, "toolId": name, "runId": info.id, "status": status,
+        "output": (value or None) if name in BUILT_IN else value.get("result", value or None),
+        **{key: run[key] for key in ("sessionId", "error", "files", "pending", "createdAt", "completedAt")},
+    }  # fmt: skip
+
+
+async def invoke(caller: Caller, tool: str, arguments: dict[str, Any], title: str, session: str | None) -> Response:
+    session = session and await caller.session(session, new=True)
+    async with caller.starting() as runs:
+        posted = await runs.call(tool, arguments, title, session, caller.key)
+    caller.touched = posted.session_id
+    info = await caller.server.live.rest(posted.session_id, posted.run_id)
+    view, ids = await _invocation(caller, info), {"runId": info.id, "invocationId": info.id, "sessionId": info.session}
+    if view["status"] == "completed":
+        return ok(view["output"], 200, **ids)
+    if not info.finished:
+        return ok(view, 202, **ids)
+    codes = {"cancelled": (409, "TOOL_CANCELLED"), "denied": (403, "TOOL_APPROVAL_REJECTED")}
+    status, code = codes.get(view["status"], (422, "TOOL_EXECUTION_FAILED"))
+    raise Refusal(status, view["error"] or "The call failed.", code, ids)
+
+
+class Execute(Body):
+    name: Line = Field(description="A tool, or SERVER.TOOL for one of an MCP server.")
+    params: dict[str, Any] = Field({})
+    session_id: Id | None = None
+
+
+@router.post("/tools/execute")
+async def execute(body: Execute, caller: Who) -> Response:
+    """`data` is the tool's result. With 202 it is the invocation, which has to wait."""
+    for server in caller.runs.settings.chosen.get("mcp_servers", {}):
+        if body.name.startswith(f"{server}.") and body.name.replace(".", "_") not in await _offered(caller):
+            arguments = {"server": server, "name": body.name[len(server) + 1 :], "arguments": body.params}
+            return await invoke(caller, call_mcp.name, arguments, body.name, body.session_id)
+    tool = await _find(caller, body.name)
+    try:
+        tool.check(body.params)
+    except Failure as failure:
+        raise Refusal(400, str(failure), "TOOL_SCHEMA_INVALID") from None
+    return await invoke(caller, tool.name, body.params, body.name, body.session_id)
+
+
+@router.get("/tool-invocations/{runId}")
+async def get_invocation(run: RunId, caller: Who) -> Response:
+    return ok(await _invocation(caller, await caller.run(run)))
+
+
+async def _at_rest(caller: Caller, info: RunInfo) -> Response:
+    return ok(await _invocation(caller, await caller.server.live.rest(info.session, info.id)))
+
+
+@router.post("/tool-invocations/{runId}/cancel")
+async def cancel_invocation(run: RunId, caller: Who) -> Response:
+    await _invocation(caller, info := await caller.run(run))
+    await caller.runs.cancel(info.id)
+    return await _at_rest(caller, info)
+
+
+class Reason(Body):
+    reason: str = Field(default="", max_length=10_000)
+    subject_hash: Id | None = Field(default=None, description="That of the `pending` which was shown.")
+
+
+async def _settle(caller: Caller, run: str, decision: Literal["once", "deny"], body: Reason | None) -> Response:
+    if not (caller.may("admin") or caller.may("chat:write")):
+        raise Refusal(403, "A key that only calls tools cannot decide on them. It needs admin or chat:write.")
+    await _invocation(caller, info := await caller.run(run))
+    body = body or Reason()
+    await decide(caller, run, decision, body.reason, subject=body.subject_hash)
+    return await _at_rest(caller, info)
+
+
+@router.post("/tool-approvals/{runId}/approve")
+async def approve(run: RunId, caller: Who, body: Reason | None = None) -> Response:
+    """For this call alone. Answers when it has finished, or has to wait again."""
+    return await _settle(caller, run, "once", body)
+
+
+@router.post("/tool-approvals/{runId}/reject")
+async def reject(run: RunId, caller: Who, body: Reason | None = None) -> Response:
+    return await _settle(caller, run, "deny", body)

@@ -1,0 +1,1 @@
+"""Usage, metrics and traces, worked out from events."""
