@@ -38,11 +38,12 @@ from wardian.server.routes import (
     runs,
     sessions,
     skills,
+    start,
+    terminal,
     tools,
     usage,
     workflows,
 )
-from wardian.server.routes.terminal import router as terminal
 from wardian.server.routing import Here, routes
 from wardian.server.veil import veiled
 from wardian.server.web import routes as web
@@ -51,7 +52,7 @@ from wardian.store.store import now_ms
 probes = routes("open")
 ROUTERS = [
     chat.router, probes, auth.unsigned, auth.own, auth.account, sessions.router, runs.router, history.router,
-    files.router, web.router, terminal,
+    files.router, web.router, start.router, terminal.router,
     workflows.router, tools.router, mcp.router, models.router, usage.router, skills.router, memories.router,
 ]  # fmt: skip
 """Everything under /api/v1."""
