@@ -11,7 +11,7 @@ from wardian.core.options import WRITES, Effect
 from wardian.core.schemas import misfit
 from wardian.core.values import encode
 from wardian.core.workflow.checks import broken
-from wardian.core.workflow.policy import review_for, rule_on, strength
+from wardian.core.workflow.policy import kinds_of, review_for, ruling, scope_of
 from wardian.core.workflow.process import Capability, Level, McpAccess, Process, Review, Stage, Verdict, skill_folder
 from wardian.gate import folders
 
@@ -35,6 +35,7 @@ class Clearance:
     capability: Capability
     review: Review | None
     scope: dict[str, Any]
+    verdict: Verdict | None = None
 
 
 def judge(ctx: "Context", process: Process, tool: "Tool[..., Any]", arguments: dict[str, Any]) -> Clearance | None:
@@ -59,12 +60,18 @@ def judge(ctx: "Context", process: Process, tool: "Tool[..., Any]", arguments: d
     # A rename changes two files, and a rule about `path` is about both.
     renames = tool.plugin == "fs-write" and "to" in meant
     scopes = [scope, scope | {"input": meant | {"path": meant["to"]}}] if renames else [scope]
-    verdict, why = max((_ruling(ctx, capability, each) for each in scopes), key=lambda ruled: strength(ruled[0]))
+    verdict, why = ruling(process, capability, *scopes)
     if verdict.effect == "deny":
         raise _refusal(ctx, capability.id, verdict.by, why)
     _note(ctx, verdict)
     asked = review_for(process, verdict, f"Call {capability.id}?")
-    return Clearance(capability, capability.review or asked, scope)
+    return Clearance(capability, capability.review or asked, scope, verdict)
+
+
+def completed(ctx: "Context") -> None:
+    """The call has its result, which is what a `tool_trace` evaluation counts."""
+    if ctx.cleared and (verdict := ctx.cleared.verdict) and verdict in ctx.frame.verdicts:
+        ctx.frame.verdicts[verdict] += 1
 
 
 def _capability(ctx: "Context", process: Process, stage: Stage, tool: "Tool[..., Any]") -> Capability | None:
@@ -97,26 +104,13 @@ def _scope(ctx: "Context", capability: Capability, provider: str, arguments: dic
     process, flow = ctx.state.agent.process, ctx.run.flow
     assert process
     assert flow
-    scopes = (*capability.scopes, provider) if provider else capability.scopes
-    call = {"id": capability.id, "level": capability.level, "scopes": scopes, "stage": flow.stage, "risk": process.risk}
-    return flow.scope | {"input": arguments, "task": flow.input, "call": call}
-
-
-def _ruling(ctx: "Context", capability: Capability, scope: dict[str, Any]) -> tuple[Verdict, str]:
-    """Of the business rules, then the policies; and what to tell the model if it is a refusal."""
-    process, stage, kinds = ctx.state.agent.process, ctx.state.stage, _kinds(capability)
-    assert process
-    assert stage
-    if fault := broken((check for kind in kinds for check in process.before_call.get(kind, ())), scope):
-        name = fault[0].name
-        return Verdict(capability.id, "deny", name[0].lower() + name[1:]), fault[1].replace(name, "it", 1)
-    policies = stage.policies + stage.memory_policies if "memory" in kinds else stage.policies
-    return rule_on(process, policies, scope), "nothing was done, and the same call would be denied again"
+    return scope_of(process, flow, capability, arguments, provider)
 
 
 def _detour(ctx: "Context", capability: Capability, scope: dict[str, Any], key: str, place: str) -> None:
     """The log does not show where a link or a redirect leads. So this is part of the effect, and fails as that does."""
-    verdict = _ruling(ctx, capability, scope | {"input": scope["input"] | {key: place}})[0]
+    assert ctx.state.agent.process
+    verdict = ruling(ctx.state.agent.process, capability, scope | {"input": scope["input"] | {key: place}})[0]
     if verdict.effect != "allow":
         remedy = "which is denied" if verdict.effect == "deny" else "so ask for that. It needs a review,"
         raise Failure(f"TOOL_POLICY_DENIED: {scope['input'][key]} leads to {place}, {remedy} by {verdict.by}.")
@@ -149,7 +143,7 @@ def check_result(process: Process, clearance: Clearance, tool: "Tool[..., Any]",
     capability = clearance.capability
     if capability.implied:
         return
-    checks = [check for kind in _kinds(capability) for check in process.after_call.get(kind, ())]
+    checks = [check for kind in kinds_of(capability) for check in process.after_call.get(kind, ())]
     problem = ""
     if capability.max_output_bytes and len(output.data) > capability.max_output_bytes:
         problem = f"it is over {capability.max_output_bytes} bytes"
@@ -160,13 +154,9 @@ def check_result(process: Process, clearance: Clearance, tool: "Tool[..., Any]",
         raise Failure(f"TOOL_OUTPUT_INVALID: the result of {capability.id} is refused: {problem}", effect=effect)
 
 
-def _kinds(capability: Capability) -> tuple[str, ...]:
-    return ("tool", "memory") if capability.id.startswith(("memory_", "memory.")) else ("tool",)
-
-
 def _note(ctx: "Context", verdict: Verdict) -> None:
     if len(ctx.frame.verdicts) < KEPT_VERDICTS:
-        ctx.frame.verdicts[verdict] = None
+        ctx.frame.verdicts.setdefault(verdict, 0)
 
 
 def _refusal(ctx: "Context", tool: str, by: str, why: str) -> Failure:

@@ -13,7 +13,7 @@ from wardian.packs.checks import ending, is_failure_edge
 from wardian.packs.parts import text_of, wire_name
 from wardian.packs.selection import WHOLE, Selection, ids, named, pick
 
-_THINKING = {
+THINKING = {
     "summary": "Before each action, say in one line why you take it.",
     "structured": "Before you act, set out the facts, the options and your choice. Keep all that out of your answer.",
 }
@@ -121,8 +121,8 @@ class Stages:
         default = self.chosen.reasoning.id if self.chosen.reasoning else None
         if not (profile := pick(self.chosen.pack.reasoning_profiles, "", state.reasoning_profile_ref, default)):
             return stage
-        if profile.thinking_mode in _THINKING:
-            self.guides[title := f"Reasoning {profile.id}"] = _THINKING[profile.thinking_mode]
+        if profile.thinking_mode in THINKING:
+            self.guides[title := f"Reasoning {profile.id}"] = THINKING[profile.thinking_mode]
             stage = replace(stage, guides=(*stage.guides, title))
         for check in _contract(f"The metadata schema of {profile.id}", "metadata", profile.metadata_schema):
             self.metadata_checks[check] = None
@@ -210,7 +210,7 @@ class Stages:
         defaults = [ref for ref in self.chosen.pack.default_prompt_refs if allowed is None or ref.id in allowed]
         refs = {ref.id: ref for ref in (*defaults, *(state.allowed_prompt_refs or ()), *state.required_prompt_refs)}
         required = ids([*state.required_prompt_refs, *(ref for ref in (*defaults, *refs.values()) if ref.required)])
-        for ref in sorted(refs.values(), key=lambda ref: -ref.priority):
+        for ref in sorted(refs.values(), key=lambda ref: ref.priority):
             wanted = ref.id in required or ref.id in ids(defaults)
             if wanted and (guide := self.find("prompt", ref.id, ref.id in required)):
                 self.guides[title := f"Prompt {ref.id}"] = guide.text

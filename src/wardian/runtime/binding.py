@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -22,29 +21,24 @@ from wardian.skills import guidance, library
 from wardian.tools.catalog import BUILT_IN
 
 
-def _find(
-    folders: Iterable[Path], skills: str, kind: Literal["skill", "prompt"], name: str, required: bool
-) -> Guide | None:
-    """Beside the pack first, then among the user's own."""
-    plain = skill_folder(name)
-    places = [folder / f"{kind}s" for folder in folders]
-    if kind == "skill":
-        for place in (*map(str, places[:-1]), skills):
-            known = library.load(place)
-            if plain in known.broken or (
-                plain in known.skills and (place == skills or not known.skills[plain].bundled)
-            ):
-                skill = known.find(plain)
-                return Guide("\n\n".join(guidance.guides([skill]).values()), skill.description, skill.allowed_tools)
-    for file in (place / f"{name}.md" for place in places if kind == "prompt" and Path(name).name == name):
+def find_prompt(folders: Iterable[Path], name: str) -> str | None:
+    """`prompts/NAME.md` in the first of them that has it."""
+    for file in (folder / "prompts" / f"{name}.md" for folder in folders if Path(name).name == name):
         try:
             if file.is_file():
-                return Guide(library.text_of(file).strip())
+                return library.text_of(file).strip()
         except (Failure, OSError) as error:
-            raise UsageError(f"The prompt {file} cannot be loaded. {error}") from None
-    if required:
-        file = Path("skills", plain, "SKILL.md") if kind == "skill" else Path("prompts", f"{name}.md")
-        raise UsageError(f"The pack needs the {kind} {name}. Put it in {file}, beside the pack or in WARDIAN_HOME.")
+            why = error.strerror if isinstance(error, OSError) else error
+            raise UsageError(f"The prompt prompts/{name}.md cannot be loaded. {why}") from None
+    return None
+
+
+def _find_skill(beside: Iterable[Path], own: str, name: str) -> Guide | None:
+    for place in (*(str(folder / "skills") for folder in beside), own):
+        known = library.load(place)
+        if name in known.broken or (name in known.skills and (place == own or not known.skills[name].bundled)):
+            skill = known.find(name)
+            return Guide("\n\n".join(guidance.guides([skill]).values()), skill.description, skill.allowed_tools)
     return None
 
 
@@ -52,8 +46,21 @@ def process_of(loaded: Loaded, settings: Settings, choose: Mapping[str, str | No
     for name in set(choose or ()).difference(Choice.__struct_fields__):
         raise UsageError(f"A pack has no {name} to choose. {suggest(name, Choice.__struct_fields__)}")
     loaded.refuse(refusals(loaded.pack))
-    folders = [*([loaded.path.parent] if loaded.path else []), settings.home]
-    return compiled(loaded.pack, Choice(**choose or {}), partial(_find, folders, settings["skills_dir"]))
+    beside = [loaded.path.parent] if loaded.path else []
+
+    def find(kind: Literal["skill", "prompt"], name: str, required: bool) -> Guide | None:
+        """Beside the pack first, then among the user's own."""
+        if kind == "skill":
+            file = f"skills/{skill_folder(name)}/SKILL.md"
+            guide = _find_skill(beside, settings["skills_dir"], skill_folder(name))
+        else:
+            file, text = f"prompts/{name}.md", find_prompt([*beside, settings.home], name)
+            guide = None if text is None else Guide(text)
+        if required and not guide:
+            raise UsageError(f"The pack needs the {kind} {name}. Put it in {file}, beside the pack or in WARDIAN_HOME.")
+        return guide
+
+    return compiled(loaded.pack, Choice(**choose or {}), find)
 
 
 def _unbound(process: Process, app: App, settings: Settings) -> Iterator[str]:

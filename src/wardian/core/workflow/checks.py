@@ -45,7 +45,7 @@ def _subject(subject: Subject, scope: Mapping[str, Any], run: Run | None) -> Any
         case "tool_trace":
             return [verdict.tool for verdict in run.flow.verdicts if verdict.effect != "deny"]
         case "policy":
-            return [msgspec.structs.asdict(verdict) for verdict in run.flow.verdicts]
+            return [{"tool": each.tool, "effect": each.effect, "by": each.by} for each in run.flow.verdicts]
         case "process":
             return run.flow.path
         case "cost":

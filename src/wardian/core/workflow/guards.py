@@ -3,6 +3,7 @@
 import math
 import operator
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple, NoReturn
@@ -27,6 +28,18 @@ _REGEX_PART = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]|\(\?|\{\d[\d,]*\}|.", re.DOT
 
 class GuardError(UsageError):
     pass
+
+
+class FileName(str):
+    """Text that `==` and `matches` compare as a disk does that ignores case and Unicode form."""
+
+
+def _folded(text: str) -> str:
+    """HFS+ also passes over invisible characters."""
+    if text.isascii():
+        return text.lower()
+    visible = "".join(each for each in text if unicodedata.category(each) != "Cf")
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", visible).casefold())
 
 
 def holds(text: str, scope: Scope) -> bool:
@@ -128,9 +141,9 @@ class _Parser:
             self.need(")")
             return lambda scope: get(scope) is not _MISSING
         self.need(",")
-        search = self.pattern()
+        found_in = self.pattern()
         self.need(")")
-        return lambda scope: isinstance(text := get(scope), str) and bool(search(text.encode(errors="replace")))
+        return lambda scope: isinstance(text := get(scope), str) and found_in(text)
 
     def path(self) -> Callable[[Scope], Any]:
         token = self.tokens.pop()
@@ -164,7 +177,7 @@ class _Parser:
             self.fail(token, f'two paths cannot be compared. If you mean text, write "{token.text}".')
         return token.text
 
-    def pattern(self) -> Callable[[bytes], Any]:
+    def pattern(self) -> Callable[[str], bool]:
         """RE2 takes linear time, so the whole subject is searched: padding cannot slip text past a deny rule."""
         import re2  # type: ignore[import-untyped]
 
@@ -175,14 +188,22 @@ class _Parser:
             self.fail(token, f"the pattern has {len(pattern)} characters, and the limit is {MAX_PATTERN}.")
         if _repeats_a_choice(pattern):
             self.fail(token, "a repeated group may hold no quantifier and no |. Use a class, such as [ab]+.")
+        # A class keeps its letters: RE2 folds those itself, though never one into two, as ß into ss.
+        parts = _REGEX_PART.findall(unicodedata.normalize("NFC", pattern))
+        caseless = "(?i)" + "".join(p if p.isascii() or len(p) > 1 else f"(?:{_folded(p)})" for p in parts)
         options = re2.Options()
         options.log_errors, options.never_capture = False, True
         try:
-            search: Callable[[bytes], Any] = re2.compile(pattern.encode(errors="replace"), options).search
+            exact, loose = (re2.compile(each.encode(errors="replace"), options) for each in (pattern, caseless))
         except re2.error as error:
             reason = error.args[0].decode(errors="replace")
             self.fail(token, f"the pattern cannot be used ({reason}). Lookarounds and backreferences are not allowed.")
-        return search
+
+        def found_in(text: str) -> bool:
+            regex, text = (loose, _folded(text)) if isinstance(text, FileName) else (exact, text)
+            return bool(regex.search(text.encode(errors="replace")))
+
+        return found_in
 
 
 def _unquoted(text: str) -> str | None:
@@ -223,6 +244,9 @@ def _and(left: Test, right: Test) -> Test:
 def _equals(get: Callable[[Scope], Any], literal: Any) -> Test:
     if literal is None or isinstance(literal, bool):
         return lambda scope: get(scope) is literal
+    if isinstance(literal, str):
+        name = _folded(literal)
+        return lambda scope: _folded(value) == name if isinstance(value := get(scope), FileName) else value == literal
     return lambda scope: (value := get(scope)) == literal and not isinstance(value, bool)
 
 

@@ -1,16 +1,14 @@
-"""What a pack's policies say of a call."""
+"""What a pack's business rules and policies say of a call."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from wardian.core.workflow.guards import holds
-from wardian.core.workflow.process import Level, Process, Review, Rule, Verdict
+from wardian.core.workflow.checks import broken, parsed
+from wardian.core.workflow.guards import FileName, holds
+from wardian.core.workflow.process import Capability, Flow, Level, Process, Review, Rule, Verdict
 
 _STRENGTH = {"allow": 0, "require_human_review": 1, "deny": 2}
-
-
-def strength(verdict: Verdict) -> int:
-    return _STRENGTH[verdict.effect]
+_RECALL = Capability("memory_search", "read", "", "", scopes=("memory.search",))
 
 
 def _title(policy: str, rule: Rule) -> str:
@@ -45,4 +43,54 @@ def rule_on(process: Process, policies: Collection[str], scope: Mapping[str, Any
         offers = [Verdict(tool, process.policies[name].default, f"the default of policy {name}") for name in policies]
     if not offers:
         return Verdict(tool, "deny" if level in ("external_effect", "irreversible") else "allow", "the fallback policy")
-    return max(offers, key=strength)
+    return max(offers, key=lambda verdict: _STRENGTH[verdict.effect])
+
+
+def kinds_of(capability: Capability) -> tuple[str, ...]:
+    """The scopes of the business rules that govern it."""
+    return ("tool", "memory") if capability.id.startswith(("memory_", "memory.")) else ("tool",)
+
+
+def scope_of(process: Process, flow: Flow, capability: Capability, arguments: Any, provider: str) -> dict[str, Any]:
+    """What guards read of a call. The `provider` is its plugin or MCP server, if it has one."""
+    scopes = (*capability.scopes, provider) if provider else capability.scopes
+    call = {"id": capability.id, "level": capability.level, "scopes": scopes, "stage": flow.stage, "risk": process.risk}
+    return flow.scope | {"input": arguments, "task": flow.input, "call": call}
+
+
+def ruling(process: Process, capability: Capability, *scopes: dict[str, Any]) -> tuple[Verdict, str]:
+    """The strictest verdict on any of them, and what to tell the model if it is a refusal."""
+    rulings = (_ruling(process, capability, each) for scope in scopes for each in _on_any_disk(scope))
+    return max(rulings, key=lambda ruled: _STRENGTH[ruled[0].effect])
+
+
+def _on_any_disk(scope: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """`Secret` is `secret` on some disks and not on others, and a verdict must not depend on the machine."""
+    yield scope
+    if isinstance(path := scope["input"].get("path"), str):
+        yield scope | {"input": scope["input"] | {"path": FileName(path)}}
+
+
+def _ruling(process: Process, capability: Capability, scope: dict[str, Any]) -> tuple[Verdict, str]:
+    """Of the business rules, then the policies."""
+    stage, kinds = process.stages[scope["call"]["stage"]], kinds_of(capability)
+    if fault := broken((check for kind in kinds for check in process.before_call.get(kind, ())), scope):
+        name = fault[0].name
+        return Verdict(capability.id, "deny", name[0].lower() + name[1:]), fault[1].replace(name, "it", 1)
+    policies = stage.policies + stage.memory_policies if "memory" in kinds else stage.policies
+    return rule_on(process, policies, scope), "nothing was done, and the same call would be denied again"
+
+
+def may_recall(process: Process, request: str, metadata: dict[str, Any]) -> bool:
+    """Recall is a search that nobody asked for, and every stage reads what it finds.
+
+    So each stage that has terms on memory must allow that search outright.
+    """
+    search, task = process.tools.get(_RECALL.id, _RECALL), parsed(request)
+    for name, stage in process.stages.items():
+        if not stage.ending and (stage.memory_policies or process.before_call.get("memory")):
+            flow = Flow(task, process.metadata | metadata, next="", stage=name)
+            scope = scope_of(process, flow, search, {"query": request}, "")
+            if ruling(process, search, scope)[0].effect != "allow":
+                return False
+    return True

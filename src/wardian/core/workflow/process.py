@@ -189,11 +189,15 @@ class Process(_Part, frozen=True):
 
 
 class Verdict(_Part, frozen=True):
-    """What the pack made of a call. `by` is a policy and its rule, or whatever else refused it."""
+    """What the pack made of a call. `by` is a policy and its rule, or whatever else refused it.
+
+    Code may make many calls with one verdict. `completed` of them went through, and did not fail.
+    """
 
     tool: str
     effect: Ruling
     by: str
+    completed: int = 0
 
 
 class Flow(Struct, omit_defaults=True):
