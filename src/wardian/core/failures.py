@@ -19,7 +19,8 @@ Category = Literal[
     "cancellation",
     "unknown",
 ]
-EffectState = Literal["none", "committed", "unknown"]
+EffectState = Literal["none", "committed", "unknown", "possible"]
+"""With "possible" the receiver has answered with an error, and has not said how far it got. The caller is told."""
 
 
 class WardianError(Exception):

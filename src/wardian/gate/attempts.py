@@ -158,7 +158,7 @@ class Attempts:
         ctx, tool, entry = self.ctx, self.tool, self.entry
         answer, options, held = ctx.answer, ctx.state.options, ctx.state.holdings
         review = ctx.review  # One that a pack demands is for this call alone, and for a person to give.
-        standing = None if review else tool.standing
+        standing = None if review or "warning" in detail else tool.standing
         if entry.attempts:
             return
         if answer and answer.decision == "deny":
