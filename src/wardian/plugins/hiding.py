@@ -10,6 +10,8 @@ from html.entities import codepoint2name
 from typing import Any
 from urllib.parse import unquote
 
+from wardian.core.values import encode
+
 SHORTEST = 8
 """Hiding a shorter secret would damage ordinary text."""
 _NAME = r"(?:key|token|secret|pass|password|passwd|passphrase|pwd|auth|authorization|credentials?|cookie|(?<![a-z])pat)"
@@ -36,6 +38,11 @@ class Secrets:
             if sign in text:
                 text = label.join(re.split(pattern, text))
         return text
+
+    def may_be_in(self, value: Any) -> bool:
+        """One pass over its JSON is much quicker than a look at each of its strings."""
+        text = encode(value) if self.labels else b""
+        return any(encode(sign)[1:-1] in text for sign, _, _ in self._spellings)
 
     def binary(self, data: bytes) -> bytes:
         return self.text(data.decode("latin-1")).encode("latin-1", "replace") if self.labels else data
@@ -105,10 +112,11 @@ class Hider:
         return self._all.text(text)
 
     def data(self, value: Any) -> Any:
-        if not self.credentials.labels:
-            return value
+        return self._cleaned(value) if self.credentials.may_be_in(value) else value
+
+    def _cleaned(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {self.data(key): self.data(item) for key, item in value.items()}
+            return {self._cleaned(key): self._cleaned(item) for key, item in value.items()}
         if isinstance(value, list):
-            return [self.data(item) for item in value]
+            return [self._cleaned(item) for item in value]
         return self.credentials.text(value) if isinstance(value, str) else value

@@ -60,7 +60,11 @@ class Worker(Process):
         return None
 
     def send(self, header: bytes, body: bytes = b"") -> None:
-        self._write(protocol.frame(header, body))
+        if len(body) < MB:
+            self._write(protocol.frame(header, body))
+        else:  # Joining them would copy it once more.
+            self._write(PREFIX.pack(len(header), len(body)) + header)
+            self._write(body)
 
     async def receive(self, most_result: int = 0) -> tuple[protocol.Message, bytes]:
         """Raises `Ended`, `TooLarge` or `protocol.Breach`."""

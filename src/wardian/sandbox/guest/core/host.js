@@ -49,6 +49,21 @@ export function tell(type, fields, body) {
 }
 
 /**
+ * An MCP result comes without the parts that would only repeat its text.
+ * @param {any} result
+ */
+function wholeResult(result) {
+  if (result?.ok !== true || typeof result.text !== "string") return result;
+  let { data, text, raw = [{ type: "text", text }] } = result;
+  try {
+    if (data === undefined) data = JSON.parse(text);
+  } catch {
+    data = text;
+  }
+  return { ok: true, data, text, raw, ...result };
+}
+
+/**
  * Makes the calls as one batch and returns their results in order. The first error is thrown.
  * @param {Call[]} calls
  * @returns {any[]}
@@ -76,9 +91,9 @@ export function callHost(calls) {
   const { now, replies } = JSON.parse(guarded(() => port.ask(header, sent)));
   advanceClock(now);
   let offset = 0;
-  return replies.map(({ value, bytes, error }) => {
+  return replies.map(({ value, bytes, error }, index) => {
     if (error !== undefined) throw new Error(error);
-    if (bytes === undefined) return value;
+    if (bytes === undefined) return calls[index].module.startsWith("mcp-") ? wholeResult(value) : value;
     const body = guarded(() => port.body());
     return bytes && bytes === body.length ? body : body.slice(offset, (offset += bytes));
   });
