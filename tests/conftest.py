@@ -20,6 +20,7 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 _PROVIDERS = ("OPENAI_", "ANTHROPIC_", "AZURE_", "GEMINI_", "OPENROUTER_", "OLLAMA_", "SGLANG_", "VLLM_", "LLAMA_CPP_")
+_PROVIDERS += ("DEEPSEEK_", "GOOGLE_", "KIMI_", "SILICONFLOW_", "GROQ_", "TOGETHER_")
 _SETTINGS = ("WARDIAN_", "HYPERAGENT_", "HYPERLIGHT_", "HYPHA_", "COPILOT_", "OTEL_", "TEMPORAL_", *_PROVIDERS)
 
 

@@ -167,7 +167,7 @@ def _finish(ctx: Context, outcome: Output | dict[str, Any], success_key: bool) -
             progress=bool(done or frame.waited or changes),
             host_calls=max(0, frame.host_calls - 1),
             journal_bytes=frame.journal_bytes + sum(entry.size for entry in frame.recorded.values()),
-            verdicts=tuple(frame.verdicts),
+            verdicts=tuple(msgspec.structs.replace(each, completed=n) for each, n in frame.verdicts.items()),
         )
     )
 

@@ -72,6 +72,7 @@ class Frame:
     `recorded` holds the journal entries that it has not yet caught up with. `now` is the time of the latest entry.
     `shared` is the call's own copy of the shared state, made when first used; bytes in it are not yet stored.
     `kept` is for what one composite derives from journaled results and a later one needs.
+    `verdicts` are a pack's, each with the number of its calls that completed.
     """
 
     call: Call
@@ -82,7 +83,7 @@ class Frame:
     shared_bytes: int = 0
     writes: list[Entry] = field(default_factory=list)
     kept: dict[str, Any] = field(default_factory=dict)
-    verdicts: dict[Verdict, None] = field(default_factory=dict)
+    verdicts: dict[Verdict, int] = field(default_factory=dict)
     now: int = 0
     replayed: int = 0
     created: int = 0

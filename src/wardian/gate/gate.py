@@ -83,7 +83,9 @@ class Gate:
             values = self._admit(tool, arguments)
             if ctx.review:
                 await self._review(ctx, tool, values)
-            return checked_output(ctx, tool, await tool.run(ctx, values))
+            output = checked_output(ctx, tool, await tool.run(ctx, values))
+            rules.completed(ctx)
+            return output
 
         text = _canonical.encode(arguments)
         fingerprint = sha256(tool.name.encode() + text).digest()[:16]
@@ -114,6 +116,8 @@ class Gate:
             frame.created += sum(change.creates for change in entry.changes if not entry.took)
         if entry.error is not None:
             raise Failure(entry.error)
+        if not (entry.refused or entry.took):
+            rules.completed(ctx)
         data, entry.data = entry.data, b""
         return Output(data, entry.binary)
 

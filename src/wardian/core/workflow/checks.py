@@ -43,7 +43,7 @@ def _subject(subject: Subject, scope: Mapping[str, Any], run: Run | None) -> Any
     assert run.flow
     match subject:
         case "tool_trace":
-            return [verdict.tool for verdict in run.flow.verdicts if verdict.effect != "deny"]
+            return [verdict.tool for verdict in run.flow.verdicts for _ in range(verdict.completed)]
         case "policy":
             return [{"tool": each.tool, "effect": each.effect, "by": each.by} for each in run.flow.verdicts]
         case "process":
