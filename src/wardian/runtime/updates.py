@@ -21,6 +21,8 @@ class Update(Struct, frozen=True):
     tool: str = ""
     call: int = 0
     arguments: str = ""
+    after: int = 0
+    """For a piece of a reply: the number of the last event before the model was asked."""
 
 
 Listener = Callable[[Update], None]

@@ -134,4 +134,4 @@ class Leases:
     async def _finish(self, key: tuple[str, ...]) -> None:
         """A retry must not give back what is about to be taken afresh."""
         if (task := self._retries.get(key)) and not (await asyncio.wait([task], timeout=RETRY_SECONDS * 2))[0]:
-            raise StoreError(f"The store {self._db.path} is not taking writes. Check it, then use --resume.")
+            raise StoreError(f"The store {self._db.path} is not taking writes. Check it.")

@@ -165,6 +165,11 @@ class Log:
         self._batch.notices[key] = _json.encode(result_of(self.session, self.state.run))
 
     @property
+    def position(self) -> int:
+        """The number of the last event appended."""
+        return self._seq
+
+    @property
     def backlogged(self) -> bool:
         return self._batch.size > _BACKLOG_BYTES
 
@@ -212,7 +217,7 @@ class Log:
             raise
         except asyncio.CancelledError:
             if begun:  # The event loop is ending, and nobody knows whether it went through.
-                self._broken = StoreError(f"A commit was cut off. `wardian --resume {self.session}` carries on.")
+                self._broken = StoreError(f"A commit to session {self.session} was cut off.")
             raise
         self._head += len(batch.events)
         self._commits += 1
@@ -221,7 +226,7 @@ class Log:
     async def _write(self, batch: Batch, staged: Staged) -> None:
         db, session, user = self.store.db, self.session, self.state.user
         head = self._head + len(batch.events)
-        fenced = Fenced(f"Another process has taken over session {session}. `wardian --resume {session}` follows it.")
+        fenced = Fenced(f"Another process has taken over session {session}.")
         sql = "UPDATE sessions SET head = ? WHERE id = ? AND head = ? AND token = ? AND owner = ?"
         await db.require(sql, head, session, self._head, self._token, self.store.leases.me, otherwise=fenced)
         if batch.blobs:

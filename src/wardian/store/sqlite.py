@@ -15,7 +15,7 @@ import apsw
 from filelock import FileLock
 
 from wardian.core.failures import StoreError
-from wardian.store.database import Database
+from wardian.store.database import Damaged, Database
 from wardian.store.schema import APPLICATION_ID, FORMAT, migration
 
 T = TypeVar("T")
@@ -27,8 +27,8 @@ _SETTINGS = (
 )
 _DAMAGED = "is damaged or is not a store. Move it aside, or restore it from a backup"
 _REMEDIES = {
-    apsw.SQLITE_FULL: "cannot grow: the disk is full. Free some space, then carry on with --resume",
-    apsw.SQLITE_IOERR: "cannot be written or read. Check the disk and its free space, then carry on with --resume",
+    apsw.SQLITE_FULL: "cannot grow: the disk is full. Free some space",
+    apsw.SQLITE_IOERR: "cannot be written or read. Check the disk and its free space",
     apsw.SQLITE_BUSY: "is locked by another program. Close that program and try again",
     apsw.SQLITE_READONLY: "is read-only. Fix its permissions, or set WARDIAN_HOME",
     apsw.SQLITE_CANTOPEN: "cannot be opened. Check its folder's permissions and free space, or set WARDIAN_HOME",
@@ -124,7 +124,7 @@ class Sqlite(Database):
 
     def _explain(self, error: apsw.Error) -> StoreError:
         remedy = _REMEDIES.get(getattr(error, "result", 0), f"refused an operation: {error}")
-        return StoreError(f"The store {self.path} {remedy}.")
+        return (Damaged if remedy == _DAMAGED else StoreError)(f"The store {self.path} {remedy}.")
 
     async def rows(self, sql: str, *values: Any) -> list[Any]:
         """It yields only while another process, or another task's transaction, is in the way."""

@@ -1,6 +1,7 @@
 """A run's requests to its model: the next step, a summary, an aside, and what to do when one fails."""
 
 import asyncio
+from functools import partial
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -145,6 +146,7 @@ class Consultant:
 
     async def _ask(self) -> tuple[Reply, ev.Served]:
         state, effort = self.state, self.state.options.reasoning_effort
+        on_delta = partial(self._on_delta, self.log.position)
         process = state.agent.process
         if not self.run.steps and ("execute_javascript" in process.tools if process else not state.agent.tools):
             self._resources.pool.warm(state.user, state.limits)
@@ -152,7 +154,7 @@ class Consultant:
         front = await self._caching.front(_front_of, *self._shown)
         messages = list(map(self._with_thoughts, state.messages)) if self._thoughts else state.messages
         prompt = self._prompt(*front, messages, functions=functions, reasoning_effort=effort)
-        return await self._caching.reply(self._model, prompt, self._on_delta)
+        return await self._caching.reply(self._model, prompt, on_delta)
 
     def _summary_prompt(self, cut: int) -> Prompt:
         state, attempts = self.state, self.run.trouble.attempts if self.run.trouble else 0
@@ -160,9 +162,9 @@ class Consultant:
         text = summary.transcript(state.messages[:cut], int(max(tokens * CHARS_PER_TOKEN * 0.7**attempts, 2000)))
         return self._prompt(summary.SYSTEM, (), [UserMessage(text)])
 
-    def _on_delta(self, kind: Literal["text", "reasoning"], text: str) -> None:
+    def _on_delta(self, after: int, kind: Literal["text", "reasoning"], text: str) -> None:
         if self._listener:
-            self._listener(Update(kind, text, self.run.id))
+            self._listener(Update(kind, text, self.run.id, after=after))
 
     def _numbered(self, call: ToolCall, offset: int) -> ToolCall:
         return replace(call, id=self.state.holdings.last_call + offset, overlaps=call.name in self._reads)
