@@ -13,6 +13,7 @@ from wardian.core.failures import Failure, StoreError, UsageError
 from wardian.core.messages import Image
 from wardian.core.options import Options
 from wardian.core.values import well_formed
+from wardian.core.workflow.policy import may_recall
 from wardian.gate.jail import Jail, explained, open_file
 from wardian.models import images
 from wardian.runtime.settings import Settings
@@ -41,14 +42,18 @@ async def for_model(
     tell: Callable[[str], None],
     events: Recall,
 ) -> Brief:
-    if not runs.app.spec.process:
+    if not (process := runs.app.spec.process):
         guides = _guided(runs.settings, options, runs.app.tools, prompt, skills, tell)
     elif skills or runs.settings["skill"]:
         raise UsageError("A pack brings its own skills. Leave out --skill, or add the skill to the pack.")
     else:
         guides = Brief()
-    recalled = await _recalled(runs, session, run, options, prompt, tell, events)
-    return replace(brief, skills=guides.skills, hints=guides.hints, tools=guides.tools, recalled=recalled)
+    if not process or may_recall(process, prompt, brief.metadata):
+        brief = replace(brief, recalled=await _recalled(runs, session, run, options, prompt, tell, events))
+    tools = brief.tools or guides.tools
+    if guides.tools and not (tools := tuple(name for name in tools if name in guides.tools)):
+        raise UsageError("The skills allow none of the tools that the request names. Name others, or leave them out.")
+    return replace(brief, skills=guides.skills, hints=guides.hints, tools=tools)
 
 
 async def _recalled(

@@ -126,11 +126,12 @@ class Runs:
         attach: Sequence[Attachment] = (),
         skills: Sequence[str] = (),
         metadata: dict[str, Any] | None = None,
+        tools: Sequence[str] = (),
     ) -> Result:
-        """For an agent with a pack, `prompt` is the task's input as JSON."""
+        """For an agent with a pack, `prompt` is the task's input as JSON. Any `tools` are the only ones allowed."""
         if not isinstance(prompt, str) or not prompt.strip():
             raise UsageError("The prompt is empty, or is not text. Say what you want done.")
-        return await self._start(well_formed(prompt), (), session, key, attach, skills, metadata)
+        return await self._start(well_formed(prompt), (), session, key, attach, skills, metadata, tools)
 
     async def execute(
         self,
@@ -160,6 +161,7 @@ class Runs:
         attach: Sequence[Attachment] = (),
         skills: Sequence[str] = (),
         metadata: dict[str, Any] | None = None,
+        tools: Sequence[str] = (),
     ) -> Result:
         self.app.admit(prompt, metadata or {}, needs_model=not calls)
         files, images, data = briefing.attached(self.settings, attach, shown=not calls)
@@ -187,7 +189,7 @@ class Runs:
             if self.listener:
                 self.listener(Update("notice", text, run))
 
-        brief = ev.Brief(files=files, images=images, metadata=metadata or {})
+        brief = ev.Brief(tools=tuple(tools), files=files, images=images, metadata=metadata or {})
         recall: briefing.Recall = []
         if not calls:
             brief = await briefing.for_model(self, target, run, options, prompt, skills, brief, tell, recall)

@@ -14,6 +14,7 @@ from wardian.runtime.updates import Update
 from wardian.server.callers import Caller
 from wardian.server.http import KEEP_ALIVE, Body, EventStream, Id, Line, Refusal, frame, ok, refusal_of
 from wardian.server.live import at_rest
+from wardian.server.prompts import PromptRefs, instructions
 from wardian.server.routes.files import with_files
 from wardian.server.routing import Who, routes
 from wardian.server.views import View, run_view
@@ -38,6 +39,7 @@ class Chat(Body):
     provider: Line | None = None
     agent_id: Line | None = None
     system_prompt: str | None = None
+    prompt_refs: PromptRefs = ()
     skills: list[Line] = Field([], max_length=20)
     attachments: list[str] = Field([], max_length=100, description="Paths that were uploaded to the session.")
     reasoning: Effort | Reasoning | None = None
@@ -55,7 +57,8 @@ async def _start(caller: Caller, body: Chat) -> Result:
         "no_cache": not (body.cache.enabled if isinstance(body.cache, Cache) else body.cache) or None,
     }
     prompt, images = await with_files(caller, session, body.message, body.attachments)
-    async with caller.starting(body.agent_id, body.system_prompt, **settings) as runs:
+    system = instructions(caller, body.prompt_refs, body.system_prompt)
+    async with caller.starting(body.agent_id, system, **settings) as runs:
         return await runs.start(prompt, session, caller.key, attach=images, skills=body.skills)
 
 
