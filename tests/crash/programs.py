@@ -18,12 +18,12 @@ HANDLER = """
 import * as fs from "host:fs-write";
 import { readFile, listDir } from "host:fs-read";
 import * as tools from "host:tools";
-import { all } from "ha:runtime";
+import { all, sleep } from "ha:runtime";
 import * as state from "ha:shared-state";
 
 const direct = {
   write: fs.writeFile, append: fs.appendFile, mkdir: fs.mkdir, remove: fs.remove, rename: fs.rename,
-  read: readFile, list: listDir,
+  read: readFile, list: listDir, sleep,
 };
 const resolve = ([name, ...args]) => (direct[name] ? [direct[name], ...args] : [tools[name], { tag: args[0] }]);
 const special = {
@@ -142,6 +142,8 @@ def script(program):
 
 
 def _model_call(name, *args):
+    if name == "bash":
+        return call("execute_bash", command=args[0])
     if name == "write":
         return call("write_output", path=args[0], content=args[1])
     return call("read_input", path=args[0]) if name == "read" else call(name, tag=args[0])

@@ -18,6 +18,11 @@ NAMED = {
         ("handler", [["append", "a", "[t0]\n"], ["measure", "a"], ["write", "b", "[t1]\n"], ["rename", "b", "d/c"]]),
         ("composite", [["mkdir", "e"], ["remove", "a"]]),
     ],
+    "bash": [
+        ("model", [["bash", "echo [t0] >> a; mkdir e; sort b | uniq -c > e/n; mv d/c e; rm b; echo [t1] >> a; cat a"]]),
+        ("model", [["bash", 'r="<$RANDOM $(date +%s%N)>"; echo "$r" >> drawn; echo "$r" >> "drawn again"']]),
+    ],
+    "timer": [("handler", [["append", "a", "[t0]\n"], ["sleep", 5], ["draw"], ["append", "a", "[t1]\n"]])],
     "chance": [("handler", [["draw"], ["count"]])],
     "batch": [("handler", [["all", ["pay", "t0"], ["book", "t1"], ["append", "a", "[t2]\n"], ["ship", "t3"]]])],
     "gather": [("composite", [["all", ["sign", "t0"], ["pay", "t1"]]])],
