@@ -157,6 +157,7 @@ SERVER_SETTINGS = (
     S("rate_limit", COUNT, "Requests a minute for each user but the owner."),
     S("user_runs", COUNT, "Runs that such a user may have queued or running."),
     S("user_tokens", COUNT, "Tokens that such a user may spend in 24 hours."),
+    S("user_mb", _amount("MB"), "What such a user's sessions and memories may take in the store."),
     S("temporal", Kind(str, "HOST:PORT", "an address"), "Temporal's address. With it, workers advance the runs."),
     S("drain_time", _amount("SECONDS"), "Time for runs to finish after SIGTERM. The rest go on at the next start."),
 )  # fmt: skip
@@ -171,7 +172,7 @@ _DEFAULTS = msgspec.structs.asdict(Options()) | msgspec.structs.asdict(Limits())
 _DEFAULTS |= {"artifact_days": 90, "artifact_mb": 2048}
 _DEFAULTS |= {"journal_days": 30, "journal_mb": 2048, "max_risk_level": "MEDIUM"}
 _DEFAULTS |= {"host": "127.0.0.1", "port": 3000, "rate_limit": 600, "user_runs": 20, "drain_time": 5}
-_DEFAULTS |= {"worker_sessions": 200}
+_DEFAULTS |= {"user_mb": 2048, "worker_sessions": 200}
 _DEFAULTS |= {"serving_cache": "off", "workcache": "memory"}
 _SCRIPT = re.compile(r"^[^\0]*\.([cm]?[jt]s|py|sh|rb|php|jar)$")
 

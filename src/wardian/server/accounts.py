@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import logging
 import os
 import secrets
 from contextlib import suppress
@@ -27,6 +28,8 @@ EVERYTHING = frozenset({"*"})
 LIFETIMES_MS = {"access": DAY_MS, "refresh": 7 * DAY_MS}
 MAX_KEYS = 100
 SHORTEST_PASSWORD = 8
+PUBLISHED = "change-me-local-access-secret", "hypha_owner_2026"
+"""The secret and the password in hypha's example .env, which its users copy."""
 _hasher = PasswordHasher()
 
 
@@ -44,18 +47,25 @@ def _digest(key: str) -> str:
     return sha256(key.encode(errors="replace")).hexdigest()
 
 
-def _variable(*names: str) -> str:
-    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), "")
+def _variable(*names: str) -> tuple[str, str]:
+    """The first that is set, and its value."""
+    for name in names:
+        if (value := os.environ.get(name, "").strip()) in PUBLISHED:
+            logging.getLogger("wardian").warning("%s is ignored: it holds the value that hypha publishes.", name)
+        elif value:
+            return name, value
+    return "", ""
 
 
 def _secret(file: Path, shortest: int, *variables: str) -> str:
     """The operator's, or else one that is made once and kept in `file`."""
-    if not (value := _variable(*variables)):
+    source, value = _variable(*variables)
+    if not value:
         with suppress(FileExistsError), open(file, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as new:
             new.write(secrets.token_urlsafe(32))
-        value, variables = file.read_text().strip(), (str(file),)
+        source, value = str(file), file.read_text().strip()
     if len(value) < shortest or not (value.isascii() and value.isprintable()):
-        raise UsageError(f"{variables[0]} must hold {shortest} or more ASCII characters. Remove it to have one made.")
+        raise UsageError(f"{source} must hold {shortest} or more ASCII characters. Remove it to have one made.")
     return value
 
 
@@ -70,7 +80,7 @@ class Accounts:
     async def prepare_owner(self) -> None:
         """The owner has a password only while the variables give one."""
         email, name, password = (
-            _variable(f"WARDIAN_OWNER_{part}", f"HYPHA_OWNER_{part}") for part in ("EMAIL", "USERNAME", "PASSWORD")
+            _variable(f"WARDIAN_OWNER_{part}", f"HYPHA_OWNER_{part}")[1] for part in ("EMAIL", "USERNAME", "PASSWORD")
         )
         if password and not (email and len(password) >= SHORTEST_PASSWORD):
             raise UsageError(f"WARDIAN_OWNER_PASSWORD needs {SHORTEST_PASSWORD} characters, and WARDIAN_OWNER_EMAIL.")
@@ -81,7 +91,7 @@ class Accounts:
             if not await self._matches(old, password):  # Whoever knew the old one could refresh for ever.
                 await self._write("DELETE FROM logins WHERE user_id = ?", OWNER)
         sql = """
-            INSERT INTO users VALUES (?, ?, ?, 'Owner', ?, ?, ?) ON CONFLICT (id)
+            INSERT INTO users VALUES (?, ?, ?, 'Owner', ?, ?, ?, '[]') ON CONFLICT (id)
             DO UPDATE SET email = excluded.email, username = excluded.username, password = excluded.password
         """
         await self._write(sql, OWNER, *names, await self._hash(password) if password else None, b"{}", now_ms())
@@ -102,7 +112,7 @@ class Accounts:
 
     async def register(self, email: str, username: str, display_name: str, password: str) -> str:
         user, hashed = new_id("usr"), await self._hash(password)
-        sql = "INSERT INTO users VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING id"
+        sql = "INSERT INTO users VALUES (?, ?, ?, ?, ?, ?, ?, '[]') ON CONFLICT DO NOTHING RETURNING id"
         if not await self._write(sql, user, email.lower(), username.lower(), display_name, hashed, b"{}", now_ms()):
             raise Refusal(409, "That email address or user name is taken.")
         return user
@@ -120,16 +130,22 @@ class Accounts:
         return bool(self._multi_user) or user == OWNER
 
     async def profile(self, user: str) -> dict[str, Any]:
-        sql = "SELECT email, username, display_name, preferences, created FROM users WHERE id = ?"
-        ((email, username, shown, preferences, created),) = await self._db.rows(sql, user)
+        sql = "SELECT email, username, display_name, preferences, created, roles FROM users WHERE id = ?"
+        ((email, username, shown, preferences, created, roles),) = await self._db.rows(sql, user)
         return {
             "id": user, "email": email, "username": username, "displayName": shown, "isAdmin": user == OWNER,
             "preferences": msgspec.json.decode(preferences), "createdAt": iso(created),
+            "roles": msgspec.json.decode(roles),
         }  # fmt: skip
 
     async def update(self, user: str, display_name: str | None, preferences: bytes | None) -> None:
         sql = "UPDATE users SET display_name = coalesce(?, display_name), preferences = coalesce(?, preferences)"
         await self._write(f"{sql} WHERE id = ?", display_name, preferences, user)
+
+    async def give_roles(self, user: str, roles: set[str]) -> None:
+        sql = "UPDATE users SET roles = ? WHERE id = ? RETURNING id"
+        if not await self._write(sql, msgspec.json.encode(sorted(roles)).decode(), user):
+            raise Refusal(404, f"There is no user {user!r}.")
 
     async def sign_in(self, user: str) -> dict[str, Any]:
         login, refresh, now = new_id("log"), secrets.token_hex(8), now_ms()

@@ -19,6 +19,7 @@ from wardian.runtime.app import App
 from wardian.runtime.commands import Commands
 from wardian.runtime.driving.carrier import Carrier
 from wardian.runtime.equipped import Equipped, opener
+from wardian.runtime.records.spending import Allowance
 from wardian.runtime.resources import Resources
 from wardian.runtime.runs import Runs
 from wardian.runtime.settings import Settings
@@ -79,6 +80,7 @@ class Server:
         if self._carrier:
             await self._carrier.close(self.settings["drain_time"])
         self.live.close()
+        self.limits.storage.close()
 
 
 @dataclass
@@ -98,9 +100,11 @@ class Caller:
         """Its commands only post. `server.live.rest` waits for what comes of them."""
         return self.server.runs_of(self.user)
 
+    def holds(self, permission: str) -> bool:
+        return "*" in self.identity.permissions or permission in self.identity.permissions
+
     def may(self, permission: str) -> bool:
-        granted = "*" in self.identity.permissions or permission in self.identity.permissions
-        return granted and (permission != "admin" or self.user == OWNER)
+        return self.holds(permission) and (permission != "admin" or self.user == OWNER)
 
     def need(self, permission: str) -> None:
         if not self.may(permission):
@@ -149,11 +153,15 @@ class Caller:
             return app
         return without(app, await self.server.shelf.reserved())
 
-    async def tokens_left(self) -> int | None:
-        """Asked before a run is started or set going again."""
-        if (left := await self.server.limits.tokens_left(self.user, self.server.observer)) == 0:
-            raise Refusal(429, "You have spent your tokens for these 24 hours.", "QUOTA_EXCEEDED")
+    async def check_quotas(self) -> int | None:
+        """Asked before a run is started or set going again. Gives the tokens that are left, if they are limited."""
+        await self.server.limits.check_stored(self.user)
+        allowance = Allowance(self.store, self.user, self.runs.settings)
+        if (left := await allowance.left()) == 0:
+            raise Refusal(429, allowance.spent, "QUOTA_EXCEEDED")
         return left
+
+    tokens_left = check_quotas
 
     @asynccontextmanager
     async def starting(
@@ -172,7 +180,7 @@ class Caller:
             app = replace(app, spec=msgspec.structs.replace(app.spec, instructions=whole))
         async with nullcontext() if self.user == OWNER else self.server.locks[self.user]:
             await limits.check_room(self.user)
-            left = await self.tokens_left()
+            left = await self.check_quotas()
             yield replace(self.runs, app=app, settings=_with(_with(settings, {"max_tokens": left}), values))
 
 

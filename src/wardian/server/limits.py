@@ -9,9 +9,8 @@ from contextlib import contextmanager
 from wardian.core.places import OWNER
 from wardian.runtime.settings import Settings
 from wardian.server.http import Refusal
-from wardian.server.telemetry.observer import Observer
-from wardian.store.store import Store, now_ms
-from wardian.store.upkeep import DAY_MS
+from wardian.server.storage import Storage
+from wardian.store.store import Store
 from wardian.store.workspaces import workspaces
 
 SIGN_INS_A_MINUTE = 30
@@ -45,6 +44,7 @@ class Limits:
 
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._settings = store, settings
+        self.storage = Storage(store, settings["user_mb"] * 2**20)
         self.strangers = Buckets(SIGN_INS_A_MINUTE)
         self._requests = Buckets(settings["rate_limit"])
         self._open: Counter[str] = Counter()
@@ -72,18 +72,19 @@ class Limits:
             message = f"You have {MAX_MOVING_BYTES >> 20} MB of requests and answers under way. Let some finish."
             raise Refusal(429, message, headers={"Retry-After": "2"})
         self._moving[user] += size
+        self.storage.expect(user, size)
         try:
             yield
         finally:
             self._moving[user] -= size
 
-    async def tokens_left(self, user: str, observer: Observer) -> int | None:
-        if user == OWNER or not (most := self._settings["user_tokens"]):
-            return None
-        await observer.catch_up(user)
-        sql = "SELECT coalesce(sum(input + output), 0) FROM usage_requests WHERE user_id = ? AND at > ?"
-        ((spent,),) = await self._store.db.rows(sql, user, now_ms() - DAY_MS)
-        return max(0, int(most - spent))
+    async def check_stored(self, user: str) -> None:
+        if user != OWNER and await self.storage.is_full(user):
+            message = (
+                f"Your sessions and memories may take {self._settings['user_mb']:g} MB, and do. "
+                "Delete some sessions, erase some memories, or ask the owner to raise --user-mb."
+            )
+            raise Refusal(429, message, "QUOTA_EXCEEDED")
 
     async def check_space(self, user: str, more: int) -> None:
         if user != OWNER and more + sum(each.size for each in await workspaces(self._store, user)) > MAX_FILE_BYTES:

@@ -18,6 +18,7 @@ LAST_MS = 32_503_680_000_000
 """The year 3000."""
 unsigned, own, account = routes("open", "/auth"), routes("self", "/auth"), routes("account", "/auth")
 Email = Annotated[str, Field(max_length=254, pattern=r"^[^@\x00-\x20\x7f]+@[^@\x00-\x20\x7f]+$")]
+UserId = Annotated[Id, Path(alias="userId")]
 Permission = Literal[PERMISSIONS]  # type: ignore[valid-type]
 
 
@@ -44,6 +45,10 @@ class Refresh(Body):
 class Profile(Body):
     display_name: Line | None = None
     preferences: dict[str, Any] | None = None
+
+
+class Roles(Body):
+    roles: list[Line] = Field(max_length=100)
 
 
 class NewKey(Body):
@@ -136,8 +141,15 @@ async def list_users(caller: Admin) -> Response:
     return ok(await caller.server.accounts.users())
 
 
+@account.put("/users/{userId}/roles")
+async def give_roles(user: UserId, body: Roles, caller: Admin) -> Response:
+    """In place of those that they had. A role's holder decides other users' reviews with that `approverRole`."""
+    await caller.server.accounts.give_roles(user, set(body.roles))
+    return ok(await caller.server.accounts.profile(user))
+
+
 @account.delete("/users/{userId}")
-async def delete_user(user: Annotated[Id, Path(alias="userId")], caller: Admin) -> Response:
+async def delete_user(user: UserId, caller: Admin) -> Response:
     """Shuts them out, cancels their runs, and erases their sessions, files, artifacts, memories and skills."""
     if user == OWNER:
         raise Refusal(409, "The owner cannot be deleted.")

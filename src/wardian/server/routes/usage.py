@@ -1,44 +1,24 @@
-"""/usage and /metrics. A run's requests are counted whenever it finishes or has to wait."""
+"""/usage and /metrics."""
 
 import asyncio
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Query, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import Field
 
-from wardian.core.messages import Usage
 from wardian.core.places import OWNER
-from wardian.models import facts
+from wardian.runtime.records.spending import AMOUNTS, Ledger, amounts_view, price_view, totals
 from wardian.server.callers import Caller
 from wardian.server.http import Refusal, SessionId, iso, ok
 from wardian.server.routes.models import offered
 from wardian.server.routing import Who, routes
-from wardian.server.telemetry.observer import AMOUNTS, HOUR_MS
-from wardian.server.views import View, usage_view
+from wardian.server.views import View
 from wardian.store.upkeep import DAY_MS
 
 router = routes("usage")
 Moment = Annotated[str, Field(max_length=40, description="An ISO 8601 date or time. Default zone: UTC.")]
-_SUMS = ", ".join(f"sum({name})" for name in AMOUNTS)
-
-
-def _amounts(
-    requests: Any = 0, input: Any = 0, output: Any = 0, cached: Any = 0, unpriced: Any = 0, cost: Any = 0
-) -> View:
-    """`cost` is in US dollars at list prices, and leaves out the requests whose price is not known."""
-    tokens = usage_view(Usage(int(input), int(output), int(cached)))
-    return {"requests": int(requests), **tokens, "cost": round(cost, 9), "unpricedRequests": int(unpriced)}
-
-
-async def _totals(caller: Caller, source: str, *values: object) -> Response:
-    """`complete` is false while a backlog of runs is still being counted."""
-    complete = await caller.server.observer.catch_up(caller.user)
-    sql = f"SELECT model, {_SUMS} FROM ({source}) AS some_usage GROUP BY model ORDER BY model"
-    rows = await caller.store.db.rows(sql, *values)
-    total = _amounts(*map(sum, zip(*(row[1:] for row in rows), strict=True)))
-    return ok(total | {"byModel": {model: _amounts(*rest) for model, *rest in rows}, "complete": complete})
 
 
 def _moment(text: str, name: str, day_ends: bool) -> int:
@@ -61,22 +41,19 @@ async def stats(
     start, end = _moment(first, "startDate", False), _moment(last, "endDate", True)
     if start > end:
         raise Refusal(400, "startDate is after endDate.")
-    # Whole hours are summed already, so only the two ends are read request by request.
-    inner = min(end, start + -start % HOUR_MS)
-    outer = max(inner, end - end % HOUR_MS)
-    parts = ("usage_requests", start, inner), ("usage_hours", inner, outer), ("usage_requests", outer, end)
-    select = f"SELECT model, {', '.join(AMOUNTS)} FROM %s WHERE user_id = ? AND at >= ? AND at < ?"
-    values = (value for _, *span in parts for value in (caller.user, *span))
-    return await _totals(caller, " UNION ALL ".join(select % table for table, *_ in parts), *values)
+    return ok(await Ledger(caller.store, caller.user).usage(start, end))
 
 
 @router.get("/usage/conversation/{sessionId}")
 async def conversation_usage(session: SessionId, caller: Who) -> Response:
-    source = """
-        SELECT u.* FROM runs JOIN usage_requests u ON run = id AND at >= started AND u.user_id || '' = ?
-        WHERE session = ?
+    await caller.server.observer.catch_up(caller.user)
+    sql = f"""
+        SELECT model, {", ".join(AMOUNTS)} FROM runs JOIN usage_requests u ON run = id AND at >= started
+        WHERE session = ? AND u.user_id || '' = ?
     """
-    return await _totals(caller, source, caller.user, await caller.session(session))
+    return ok(
+        await asyncio.to_thread(totals, await caller.store.db.rows(sql, await caller.session(session), caller.user))
+    )
 
 
 async def _requests(caller: Caller, limit: int, offset: int = 0) -> list[View]:
@@ -86,7 +63,9 @@ async def _requests(caller: Caller, limit: int, offset: int = 0) -> list[View]:
         ORDER BY at DESC, n DESC LIMIT ? OFFSET ?
     """
     rows = await caller.store.db.rows(sql, caller.user, limit, offset)
-    return [{"runId": run, "timestamp": iso(at), "model": model} | _amounts(*rest) for run, at, model, *rest in rows]
+    return [
+        {"runId": run, "timestamp": iso(at), "model": model} | amounts_view(*rest) for run, at, model, *rest in rows
+    ]
 
 
 @router.get("/usage/recent")
@@ -105,17 +84,13 @@ async def usage_page(
     return ok({"items": found[:size], "page": page, "pageSize": size, "hasMore": len(found) > size})
 
 
-def _price(model: str) -> View:
-    read, both = facts.cost(model, Usage(1000)), facts.cost(model, Usage(1000, 1000))
-    rates = (None, None) if read is None or both is None else (round(read * 1000, 6), round((both - read) * 1000, 6))
-    return {"model": model, "currency": "USD", "inputPerMillion": rates[0], "outputPerMillion": rates[1]}
-
-
 @router.get("/usage/pricing")
 async def pricing(caller: Who) -> Response:
     """List prices for a short prompt, or null where they are not known."""
     models = await offered(caller)
-    return ok(await asyncio.to_thread(lambda: [*map(_price, models)]))
+    return ok(
+        await asyncio.to_thread(lambda: [{"model": model, "currency": "USD"} | price_view(model) for model in models])
+    )
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

@@ -13,6 +13,7 @@ from wardian.core.failures import StoreError, UsageError, needs_extra
 from wardian.models import facts
 from wardian.runtime.app import App
 from wardian.runtime.driving.turns import changed
+from wardian.runtime.records.spending import AMOUNTS, HOUR_MS, UNOBSERVED
 from wardian.server.telemetry.activity import Activity, Request, activity_of
 from wardian.server.telemetry.metrics import Metrics
 from wardian.store.store import RUN_COLUMNS, Damaged, RunInfo, Store
@@ -21,14 +22,10 @@ from wardian.tools.catalog import BUILT_IN
 if TYPE_CHECKING:
     from wardian.server.telemetry.spans import Exporter
 
-HOUR_MS = 3_600_000
 BATCH = 50
 GATHER_SECONDS = 1
 LOOK_AGAIN_SECONDS = 30
 CLOSE_SECONDS = 2
-UNOBSERVED = "observed != updated AND status != 'running'"
-"""Word for word the condition of an index."""
-AMOUNTS = "requests", "input", "output", "cached", "unpriced", "cost"
 _ADD_REQUEST = f"INSERT INTO usage_requests (user_id, at, model, {', '.join(AMOUNTS)}, run) VALUES ({'?, ' * 9}?)"
 _ADD_TO_HOUR = f"""
     INSERT INTO usage_hours VALUES ({"?, " * 8}?) ON CONFLICT (user_id, at, model)

@@ -55,10 +55,10 @@ export async function inboxView(signal) {
   return h("div.page.narrow.stack.loose", {}, heading("Inbox"), await othersReviews(signal), list);
 }
 
-/** Those of other users that only the owner can pass. No stream tells of them, so they are looked for. */
+/** Those of other users that name a role of this one's. No stream tells of them, so they are looked for. */
 async function othersReviews(signal) {
   const me = await get("auth/me", signal);
-  if (!me.isAdmin || !me.permissions.some((held) => held === "*" || held === "admin")) return null;
+  if (!me.isAdmin && !me.roles.length) return null;
   const cards = h("div.stack.loose.slot");
   const card = (task) => request(task, h("span.soft.clip", {}, `For ${task.username}`), load);
   async function load() {

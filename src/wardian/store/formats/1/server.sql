@@ -1,6 +1,6 @@
 CREATE TABLE users (
     id TEXT PRIMARY KEY, email TEXT UNIQUE, username TEXT NOT NULL UNIQUE, display_name TEXT NOT NULL,
-    password TEXT, preferences BLOB NOT NULL, created INTEGER NOT NULL
+    password TEXT, preferences BLOB NOT NULL, created INTEGER NOT NULL, roles TEXT NOT NULL
 );
 CREATE TABLE logins (id TEXT PRIMARY KEY, user_id TEXT NOT NULL, refresh TEXT NOT NULL, expires INTEGER NOT NULL);
 CREATE TABLE api_keys (
