@@ -36,10 +36,10 @@ def refund():
 )
 async def test_code_or_a_tool_that_is_sent_again_after_a_crash_runs_once(serve, task):
     api = await serve()
-    first = await api.post("/terminal/runs", {"prompt": "go"} | task, "k")
-    await api.until(first["run_id"], "completed")
+    first = await api.post("/runtime/runs", {"prompt": "go"} | task, "k")
+    await api.until(first["runId"], "completed")
     await lose_replies(api)
-    assert (await api.post("/terminal/runs", {"prompt": "go"} | task, "k"))["run_id"] == first["run_id"]
+    assert (await api.post("/runtime/runs", {"prompt": "go"} | task, "k"))["runId"] == first["runId"]
     assert len(await api.get("/runtime/runs")) == 1
 
 
@@ -113,8 +113,8 @@ async def test_a_pack_that_names_an_approver_keeps_its_tools_from_users(serve, r
     own = pack(tools=[spec("refund", "write")])
     assert (await ada.refusal("POST", START, {"input": {}, "domainPack": own}, "k"))[0] == 400
     for task in {}, {"tool": "refund", "arguments": {"order": 1}}:
-        run = await ada.post("/terminal/runs", {"prompt": "go", "terms": {"autoApprove": True}} | task)
-        await ada.server.live.rest(run["session_id"], run["run_id"])
+        run = await ada.post("/runtime/runs", {"prompt": "go", "terms": {"autoApprove": True}} | task)
+        await ada.server.live.rest(run["sessionId"], run["runId"])
     assert refund[1] == []
 
     run = (await ada.post("/workflows/test/execute", {"input": {}}))["id"]
@@ -132,7 +132,7 @@ async def test_a_key_for_chat_starts_no_workflow_by_any_route(serve):
     for path, body in (
         (START, {"input": {}, "workflowRef": "test"}),
         (START, {"input": {}, "domainPack": pack()}),
-        ("/terminal/runs", {"prompt": "{}", "pack": "test"}),
+        ("/runtime/runs", {"prompt": "{}", "pack": "test"}),
         ("/workflows/test/execute", {}),
     ):
         assert await chatter.refusal("POST", path, body, "k") == (403, "FORBIDDEN")
@@ -143,7 +143,7 @@ async def test_an_attachment_leaves_the_input_of_a_chosen_pack_whole(serve):
     await api.post("/workflows", pack(schema={"type": "object"}))
     await api.data("PUT", "/runtime/sessions/s/files/a.txt", content=b"ferns")
     task = {"prompt": "{}", "pack": "test", "sessionId": "s", "attachments": ["a.txt"]}
-    assert (await api.until((await api.post("/terminal/runs", task))["run_id"], "completed"))["input"] == "{}"
+    assert (await api.until((await api.post("/runtime/runs", task))["runId"], "completed"))["input"] == "{}"
 
 
 async def test_a_stream_ends_with_its_key(serve, monkeypatch):

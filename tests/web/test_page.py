@@ -497,7 +497,7 @@ def test_a_message_that_is_sent_again_after_a_lost_reply_starts_one_run(visit, c
         route.fetch()
         route.abort()
 
-    me.page.route("**/terminal/runs", lose, times=1)
+    me.page.route("**/runtime/runs", lose, times=1)
     me.page.get_by_label("Message").fill("Total the sales")
     me.button("Send").click()
     me.sees("The server cannot be reached")

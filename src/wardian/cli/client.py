@@ -26,13 +26,13 @@ from wardian.runtime.updates import Listener, Update
 from wardian.skills.library import load
 
 if TYPE_CHECKING:  # The runtime is imported when it is first used, so that the prompt need not wait for it.
-    from wardian.memory.memory import Memory
+    from wardian.cli.protocols import AnyMemory, AnyRuns
     from wardian.runtime.app import App
     from wardian.runtime.commands import Commands
     from wardian.runtime.python.agent import Agent
 
 T = TypeVar("T")
-Work = Callable[["Commands"], Awaitable[T]]
+Work = Callable[["AnyRuns"], Awaitable[T]]
 AGENT = "wardian"
 
 
@@ -69,6 +69,11 @@ class Client:
         return self._agent.app if self._agent else App.of(AGENT, "", (), None, (), None, self.settings.chosen)
 
     def do(self, work: Work[T]) -> T:
+        """On this machine, or with --server on that one."""
+        return self.here(work)
+
+    def here(self, work: Callable[["Commands"], Awaitable[T]]) -> T:
+        """For work that needs the store or the runtime itself."""
         from wardian.runtime.commands import Commands
         from wardian.runtime.python import background
         from wardian.runtime.resources import resources_for
@@ -109,7 +114,7 @@ class Client:
 
         try:
             self.view.begin(shown)
-            return self.do(followed)
+            return self.do(work) if self.remote else self.here(followed)
         finally:
             self.view.rest()
 
@@ -117,7 +122,7 @@ class Client:
         """How the last run of a session, or of any, stands."""
         from wardian.cli.terminal.sessions import session_named
 
-        async def find(runs: "Commands") -> Result:
+        async def find(runs: "AnyRuns") -> Result:
             return await runs.result((await runs.latest(session and await session_named(runs, session))).id)
 
         return self.do(find)
@@ -139,12 +144,12 @@ class Client:
         return resolve(name, os.environ)
 
     def check_model(self, name: str) -> str:
-        return self.do(lambda runs: runs.resources.models.check(runs.model(name)))
+        return self.here(lambda runs: runs.resources.models.check(runs.model(name)))
 
-    def memory(self, work: Callable[["Memory"], Awaitable[T]]) -> T:
+    def memory(self, work: Callable[["AnyMemory"], Awaitable[T]]) -> T:
         from wardian.runtime.memory import memory_of
 
-        return self.do(lambda runs: work(memory_of(runs, lambda warning: show.note(warning, fg="yellow"))))
+        return self.here(lambda runs: work(memory_of(runs, lambda warning: show.note(warning, fg="yellow"))))
 
     def _lists(self, provider: str) -> list[dict[str, Abilities] | BaseException]:
         chosen = resolve(self.settings["model"], os.environ).partition(":")[0]
@@ -153,7 +158,7 @@ class Client:
         async def listed(runs: "Commands") -> list[dict[str, Abilities] | BaseException]:
             return await asyncio.gather(*map(runs.resources.models.described, providers), return_exceptions=True)
 
-        return self.do(listed)
+        return self.here(listed)
 
     def models(self, provider: str = "") -> dict[str, Abilities]:
         """One provider that fails does not hide the others."""

@@ -1,10 +1,11 @@
-"""`Runs`, with the rest of what a command line asks for. `RemoteRuns` has the same methods over HTTP."""
+"""`Runs`, with the rest of what a command line asks for. See `cli.protocols`."""
 
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any
 
 from wardian.core.failures import UsageError
 from wardian.core.state import State
+from wardian.runtime.records.spending import Ledger
 from wardian.runtime.runs import Runs
 from wardian.store.artifacts import Artifacts
 from wardian.store.store import END, RunInfo
@@ -46,6 +47,14 @@ class Commands(Runs):
                 if info.expired or any(entry.committed or entry.in_doubt for entry in writes):
                     return info.id
         raise UsageError("There is nothing to undo in this session.")
+
+    async def tools(self) -> list[dict[str, Any]]:
+        from wardian.runtime.toolbox import callable_tools, tool_view
+
+        return [*map(tool_view, callable_tools(self.app).values())]
+
+    async def usage(self, since: int) -> dict[str, Any]:
+        return await Ledger(self.store, self.user).usage(since)
 
     async def events(self, run: str, derived: bool) -> AsyncIterator[dict[str, Any]]:
         from wardian.runtime.records.trace import events_of

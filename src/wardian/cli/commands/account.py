@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from wardian.cli.remote.runs import RemoteClient
 
 
-def _remote() -> "RemoteClient":
+def remote() -> "RemoteClient":
     from wardian.cli.remote.runs import RemoteClient
 
     if not isinstance(cli := client(), RemoteClient):
@@ -31,7 +31,7 @@ def _introduce(cli: "RemoteClient", user: dict[str, Any]) -> None:
 @store_flags
 def login(email: str | None) -> None:
     """Sign in to a server. The password is asked for, or is the first line of standard input."""
-    cli = _remote()
+    cli = remote()
     if sys.stdin.isatty():
         email = email or click.prompt("Email", err=True)
         password = click.prompt("Password", hide_input=True, err=True)
@@ -48,7 +48,7 @@ def login(email: str | None) -> None:
 @store_flags
 def logout() -> int:
     """End the sign-in, here and on the server."""
-    link = _remote().link
+    link = remote().link
     if not link.tokens.exists():
         show.note(f"You are not signed in to {link.url}.")
         return 0
@@ -68,5 +68,5 @@ def logout() -> int:
 @store_flags
 def whoami() -> None:
     """Say who the server takes you for."""
-    cli = _remote()
+    cli = remote()
     _introduce(cli, cli.link.get("/auth/me"))

@@ -10,7 +10,7 @@ from wardian.cli.options import client, new_file, parse_json, run_flags, store_f
 from wardian.core.failures import UsageError
 
 if TYPE_CHECKING:
-    from wardian.runtime.commands import Commands
+    from wardian.cli.protocols import AnyRuns
 
 run_id = click.argument("run")
 
@@ -47,7 +47,7 @@ def show_run(run: str) -> None:
     """How a run stands, and what it did."""
     cli = client()
 
-    async def describe(runs: "Commands") -> None:
+    async def describe(runs: "AnyRuns") -> None:
         info, result = await runs.find(run), await runs.result(run)
         if not cli.json:
             usage = f"{result.steps} steps, {result.usage.input_tokens:,} tokens in, {result.usage.output_tokens:,} out"
@@ -87,7 +87,7 @@ def _summary(line: dict[str, object]) -> str:
 def events(run: str, trace: bool) -> None:
     """A run's events, as JSON Lines."""
 
-    async def print_events(runs: "Commands") -> None:
+    async def print_events(runs: "AnyRuns") -> None:
         async for line in runs.events(run, trace):
             show.out(show.as_json(line))
 

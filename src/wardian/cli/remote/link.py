@@ -181,8 +181,8 @@ class Link:
                     self._failing = 0
                     yield {}
                     for event in httpx2.EventSource(reply, max_event_size=None):
-                        if "error" in (data := msgspec.json.decode(event.data)):
-                            raise (Dropped if data["status"] == 503 else UsageError)(data["error"])
+                        if (data := msgspec.json.decode(event.data))["type"] == "error":
+                            raise (Dropped if data["code"] == "SERVICE_UNAVAILABLE" else UsageError)(data["error"])
                         after = int(event.id or after)
                         yield data
                 raise Dropped("it closed the stream")

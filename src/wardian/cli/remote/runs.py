@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 from hashlib import sha256
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 from urllib.parse import quote
 
 from msgspec import Struct, convert
@@ -28,8 +28,10 @@ from wardian.store.artifacts import Artifact, Lineage
 from wardian.store.store import RunInfo
 
 if TYPE_CHECKING:
-    from wardian.memory.memory import Memory
+    from wardian.cli.protocols import AnyMemory
     from wardian.runtime.briefing import Attachment
+    from wardian.runtime.records.fork import Fork
+    from wardian.runtime.records.replay import Replay
 
 T = TypeVar("T")
 PAGE = 1000
@@ -51,7 +53,8 @@ def _finish(work: Awaitable[T]) -> T:
     try:
         next(work.__await__())
     except StopIteration as done:
-        return cast(T, done.value)
+        value: T = done.value
+        return value
     raise AssertionError("A remote command waited for a loop.")
 
 
@@ -69,15 +72,18 @@ class RemoteClient(Client):
         self._pack: dict[str, Any] = {}
 
     def do(self, work: Work[T]) -> T:
-        return _finish(work(cast(Any, RemoteRuns(self.link, self.settings, self._hear, self._follow, self._pack))))
+        return _finish(work(RemoteRuns(self.link, self.settings, self._hear, self._follow, self._pack)))
+
+    def here(self, work: object) -> NoReturn:
+        raise UsageError("That does not work with --server. Run it on the server's machine.")
 
     def _follow(self, run: str) -> None:
         self._run = run
 
-    def memory(self, work: Callable[["Memory"], Awaitable[T]]) -> T:
+    def memory(self, work: Callable[["AnyMemory"], Awaitable[T]]) -> T:
         from wardian.cli.remote.memory import RemoteMemory
 
-        return _finish(work(cast(Any, RemoteMemory(self.link))))
+        return _finish(work(RemoteMemory(self.link)))
 
     def kept(self, run: Result) -> dict[str, str]:
         found = self.do(lambda runs: runs.artifacts.list(run=run.run_id, limit=2**31)) if run.files else []
@@ -154,7 +160,7 @@ class _Look(Struct):
 
 @dataclass
 class RemoteRuns:
-    """See `runtime.commands.Commands`. `following` is told of a run as soon as Ctrl-C should cancel it."""
+    """`following` is told of a run as soon as Ctrl-C should cancel it."""
 
     link: Link
     settings: Settings
@@ -184,7 +190,9 @@ class RemoteRuns:
     async def session(self, name: str) -> str:
         return str(self.link.get(f"/terminal/sessions/{segment(name)}")["id"])
 
-    async def standing(self, session: str) -> tuple[str, int]:
+    async def standing(self, session: str | None) -> tuple[str, int]:
+        if not session:
+            return "", 0
         return convert(self.link.get(f"/terminal/sessions/{segment(session)}")["standing"], tuple[str, int])
 
     async def last_writer(self, session: str) -> str:
@@ -201,38 +209,48 @@ class RemoteRuns:
         for line in self.link.get(f"/runtime/runs/{segment(self._look(run).info.id)}/events", trace=derived):
             yield {name: value for name, value in line.items() if name not in ("id", "runId", "sessionId", "timestamp")}
 
+    async def tools(self) -> list[dict[str, Any]]:
+        return list(self.link.get("/tools"))
+
+    async def usage(self, since: int) -> dict[str, Any]:
+        return dict(self.link.get("/usage/stats", startDate=datetime.fromtimestamp(since / 1000, UTC).isoformat()))
+
     async def export(self, run: str) -> str:
         return str(self.link.get(f"/terminal/runs/{segment(run)}/script"))
 
-    async def replay(self, run: str) -> SimpleNamespace:
-        done = self._post(self._look(run).info.id, "replay")
-        return SimpleNamespace(run_id=done.pop("runId"), **done)
+    async def replay(self, run: str) -> "Replay":
+        from wardian.runtime.records.replay import Replay
 
-    async def fork(self, run: str, step: int, model: str | None) -> SimpleNamespace:
+        done = self._post(self._look(run).info.id, "replay")
+        return Replay(done["runId"], done["steps"], done["calls"], done["difference"])
+
+    async def fork(self, run: str, step: int, model: str | None) -> "Fork":
+        from wardian.runtime.records.fork import Fork
+
         _refuse([name for name in _TERMS[1:] if name in self.settings.given], "on a server's fork. Leave that out.")
         made = self._post(self._look(run).info.id, "fork", {"step": step, "model": model})
-        return SimpleNamespace(session_id=made.pop("sessionId"), run_id=made.pop("runId"), **made)
+        return Fork(made["sessionId"], made["runId"], made["files"], made["writes"])
 
-    def _watch(self, session: str, run: str, after: int) -> Result:
+    def _watch(self, run: str, after: int = 0) -> Result:
         """A reply that was under way comes again after a dropped connection, so what has been shown is passed over."""
         self.following(run)
         shown, come = Counter[str](), Counter[str]()
-        for event in self.link.stream(f"/terminal/sessions/{segment(session)}/runs/{segment(run)}/updates", after):
-            if "result" in event:
-                break
-            if "piece" in event:
-                piece = convert(event["piece"], Update)
-                if new := piece.text[shown[piece.kind] - come[piece.kind] :]:
-                    self.listener(Update(piece.kind, new, run))
-                come[piece.kind] += len(piece.text)
-                shown |= come
-            for update in event.get("updates", ()):
-                self.listener(convert(update, Update))
+        for event in self.link.stream(f"/runtime/runs/{segment(run)}/stream", after):
+            match event:
+                case {"type": "delta", "kind": "text" | "reasoning" as kind, "content": text}:
+                    if new := text[shown[kind] - come[kind] :]:
+                        self.listener(Update(kind, new, run))
+                    come[kind] += len(text)
+                    shown |= come
+                case {"update": update}:
+                    self.listener(convert(update, Update))
+                case {"atRest": True} if (result := self._look(run).result).status != "running":
+                    break
             if event.get("replied"):
                 shown.clear()
             if event.get("replied") or not event:
                 come.clear()
-        return convert(event["result"], Result)
+        return result
 
     def _start(
         self, prompt: str, session: str | None, attach: "Sequence[Attachment]" = (), key: str = "", **more: Any
@@ -248,13 +266,13 @@ class RemoteRuns:
             self.link.send("PUT", f"/runtime/sessions/{segment(session)}/files/{segment(name)}", data)
         terms = {SETTINGS[name].key: self.settings.chosen[name] for name in _TERMS if name in self.settings.chosen}
         body = {"prompt": prompt, "sessionId": session, "attachments": [*files], "terms": terms, **more}
-        post = partial(self.link.send, "POST", "/terminal/runs", body, key=key or os.urandom(16).hex())
+        post = partial(self.link.send, "POST", "/runtime/runs", body, key=key or os.urandom(16).hex())
         try:
             posted = post()
         except KeyboardInterrupt:  # It may have arrived. The same key tells which run there is to cancel.
-            self.following(post()["run_id"])
+            self.following(post()["runId"])
             raise
-        return self._watch(posted["session_id"], posted["run_id"], 0)
+        return self._watch(posted["runId"])
 
     def _read(self, path: str) -> tuple[str, bytes]:
         if Jail("/", self.settings.protected).protects(real := os.path.realpath(os.path.expanduser(path))):
@@ -286,7 +304,7 @@ class RemoteRuns:
 
     def _steer(self, before: _Look, verb: str, body: Any = None, key: str = "") -> Result:
         self._post(before.info.id, verb, body, key)
-        return self._watch(before.info.session, before.info.id, before.position)
+        return self._watch(before.info.id, before.position)
 
     async def resume(self, session: str | None) -> Result:
         if (last := self._look((await self.latest(session)).id)).info.finished:
@@ -316,7 +334,7 @@ class RemoteRuns:
         except UsageError as unknown:  # It may be in line still.
             with suppress(UsageError):
                 if (ended := self._post(run, "cancel"))["startedAt"]:
-                    return self._watch(ended["sessionId"], run, 0)
+                    return self._watch(run)
                 return Result(ended["sessionId"], run, "cancelled", error=ended["error"])
             raise unknown
         return self._steer(before, "cancel")

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from fastapi import Header, Query, Response
 from pydantic import Field
 
+from wardian.core import events as ev
 from wardian.core.failures import UsageError, WardianError
 from wardian.core.mail import Cancel, Pause, Start
 from wardian.core.places import in_workspace, root_of, split
@@ -16,8 +17,9 @@ from wardian.runtime.driving.turns import changed
 from wardian.runtime.records.fork import fork
 from wardian.runtime.records.trace import Tracer
 from wardian.runtime.runs import new_id
-from wardian.runtime.updates import Update
+from wardian.runtime.updates import Update, relay
 from wardian.server.callers import Caller
+from wardian.server.decisions import decide, reviews_for
 from wardian.server.http import (
     KEEP_ALIVE,
     KEEP_ALIVE_SECONDS,
@@ -31,8 +33,9 @@ from wardian.server.http import (
     ok,
     refusal_of,
 )
-from wardian.server.routes.history import History, decide
-from wardian.server.routing import Admin, Who, routes
+from wardian.server.live import at_rest
+from wardian.server.routes.history import History
+from wardian.server.routing import Who, routes
 from wardian.server.views import View, line_view, run_view, unbegun_view
 from wardian.store.mailbox import Letter
 from wardian.store.store import NEEDS_A_PERSON, RunInfo, now_ms
@@ -40,6 +43,7 @@ from wardian.store.workspaces import Workspace
 
 router = routes("chat", "/runtime")
 GATHER_SECONDS = 0.1
+_ENDS_A_REPLY = ev.ModelReplied | ev.RecoveryChosen | ev.RunResumed
 _WHERE = {
     **{status: f"status = '{status}'" for status in ("running", "quarantined", "completed", "failed", "cancelled")},
     **{f"waiting_{kind}": f"waits_for = '{kind}'" for kind in ("signal", "timer")},
@@ -69,12 +73,9 @@ async def list_runs(
 
 
 @router.get("/reviews")
-async def list_reviews(caller: Admin) -> Response:
-    """Every user's open tasks that name an approver's role. POST …/decision settles one."""
-    waiting = [await run_view(caller.store, info) for info in await caller.store.runs(NEEDS_A_PERSON)]
-    tasks = [run["pending"] | {"userId": run["userId"]} for run in waiting if run["pending"]]
-    names = dict(await caller.store.db.rows("SELECT id, username FROM users"))
-    return ok([task | {"username": names.get(task["userId"])} for task in tasks if task["detail"].get("approverRole")])
+async def list_reviews(caller: Who) -> Response:
+    """The open tasks, in any user's runs, that name a role which you may pass. POST …/decision settles one."""
+    return ok(await reviews_for(caller))
 
 
 async def unbegun(caller: Caller, run: str) -> tuple[Letter, Start] | None:
@@ -83,6 +84,10 @@ async def unbegun(caller: Caller, run: str) -> tuple[Letter, Start] | None:
         if isinstance(start := inbox.decode(letter.body), Start) and not await caller.store.runs("id = ?", run):
             return letter, start
     return None
+
+
+async def _session_of(caller: Caller, run: str) -> str:
+    return waiting[0].session if (waiting := await unbegun(caller, run)) else (await caller.run(run)).session
 
 
 @router.get("/runs/{runId}")
@@ -102,10 +107,20 @@ async def stream_run(
     after: Position = 0,
     last: Annotated[Position | None, Header(alias="Last-Event-ID")] = None,
 ) -> Response:
-    """Its events with the trace, `delta` for text as it is written, and `run` at each change, until it finishes."""
-    waiting = await unbegun(caller, run)
-    session = waiting[0].session if waiting else (await caller.run(run)).session
-    return EventStream(_events(caller, session, run, after if last is None else last))
+    """Its events with the trace, `delta` for text as it is written, and `run` at each change, until it finishes.
+
+    An event's last line has `update` if there is something to show a person, and `replied` if it ends a reply. A reply
+    that is under way is sent from its start.
+    """
+    return EventStream(_events(caller, await _session_of(caller, run), run, after if last is None else last))
+
+
+async def _frames(tracer: Tracer, stored: ev.Stored) -> list[bytes]:
+    """Only an event's last line has an id, so a client that resumes from it has missed nothing."""
+    more: View = {"replied": True} if isinstance(stored.event, _ENDS_A_REPLY) else {}
+    relay(tracer.state, lambda update: more.update(update=update))(stored.event)
+    *first, final = map(line_view, await tracer.lines(stored))
+    return [*map(frame, first), frame(final | more, stored.seq)]
 
 
 async def _events(caller: Caller, session: str, run: str, after: int) -> AsyncGenerator[bytes, None]:
@@ -120,11 +135,9 @@ async def _events(caller: Caller, session: str, run: str, after: int) -> AsyncGe
                         frames.append(frame({"type": "delta", "kind": item.kind, "content": item.text}))
                         continue
                     tracer = tracer or Tracer(store, session, (await store.fold(session, before=item.seq))[0])
-                    # Only an event's last line has an id, so a client that resumes from it has missed nothing.
-                    *first, final = map(line_view, await tracer.lines(item))
-                    frames += [*map(frame, first), frame(final, item.seq)]
+                    frames += await _frames(tracer, item)
                 if info and shown != (shown := info):
-                    frames.append(frame({"type": "run", "run": await run_view(store, info)}))
+                    frames.append(frame({"type": "run", "run": await run_view(store, info), "atRest": at_rest(info)}))
                 if frames or not info:
                     yield b"".join(frames) or KEEP_ALIVE
     except (Refusal, WardianError) as error:
@@ -188,9 +201,7 @@ async def resolve_run(run: RunId, body: Resolution, caller: Who) -> Response:
 @router.post("/runs/{runId}/cancel")
 async def cancel_run(run: RunId, caller: Who) -> Response:
     """Answers when the run has ended. One that is still in line never begins."""
-    waiting = await unbegun(caller, run)
-    session = waiting[0].session if waiting else (await caller.run(run)).session
-    await caller.runs.send(session, Cancel(run))
+    await caller.runs.send(session := await _session_of(caller, run), Cancel(run))
     if waiting := await unbegun(caller, run):
         return ok(unbegun_view(caller.user, *waiting))
     return ok(await run_view(caller.store, await caller.server.live.rest(session, run)))
@@ -218,7 +229,7 @@ class Sent(Body):
 
 @router.post("/runs/{runId}/signal")
 async def signal_run(run: RunId, body: Sent, caller: Who) -> Response:
-    await caller.tokens_left()
+    await caller.check_quotas()
     await caller.runs.signal((await caller.run(run)).id, body.key, body.payload, caller.key)
     return await _now(caller, run)
 

@@ -18,8 +18,8 @@ async function start(sessionId, prompt, files, { pack, model }) {
   for (const file of files) {
     attachments.push((await call("PUT", url`runtime/sessions/${sessionId}/files/${file.name}`, file)).path);
   }
-  const posted = await call("POST", "terminal/runs", { prompt, sessionId, attachments, pack, terms: { model } });
-  await firstOf("GET", url`runtime/runs/${posted.run_id}/stream`);
+  const posted = await call("POST", "runtime/runs", { prompt, sessionId, attachments, pack, terms: { model } });
+  await firstOf("GET", url`runtime/runs/${posted.runId}/stream`);
 }
 
 /** What was typed and not sent outlasts a visit to another view. By the page's address. */

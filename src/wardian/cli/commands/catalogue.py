@@ -1,0 +1,74 @@
+"""`wardian tools`, `usage` and `workflows`."""
+
+import time
+from typing import Any
+
+import click
+
+from wardian.cli import show
+from wardian.cli.commands.account import remote
+from wardian.cli.options import client, parse_json, run_flags, store_flags
+from wardian.core.failures import UsageError, suggest
+
+
+@click.group(invoke_without_command=True)
+@store_flags
+@click.pass_context
+def tools(ctx: click.Context) -> None:
+    """List the agent's tools, or run one. With --json, each has its schema."""
+    if not ctx.invoked_subcommand:
+        found = (cli := client()).do(lambda runs: runs.tools())
+        rows = [(tool["name"], show.one_line(tool["description"], 100)) for tool in found]
+        show.out(show.as_json(found) if cli.json else show.table(rows))
+
+
+@tools.command("run")
+@click.argument("name")
+@click.option("--input", "-p", "given", metavar="JSON", default="{}", help="Its arguments, as an object.")
+@run_flags
+def run_tool(name: str, given: str) -> int:
+    """Run one tool with no model, and print its result as JSON. NAME may be an MCP server's SERVER.TOOL."""
+    if not isinstance(arguments := parse_json(given, "--input"), dict):
+        raise UsageError("""--input is an object of the tool's arguments, such as '{"path": "a.txt"}'.""")
+    cli, tool = client(), name.replace(".", "_")
+    if tool not in (names := [each["name"] for each in cli.do(lambda runs: runs.tools())]):
+        server, dot, theirs = name.partition(".")
+        if not dot:
+            raise UsageError(f"There is no tool {name!r}. {suggest(name, names)}")
+        tool, arguments = "call_mcp", {"server": server, "name": theirs, "arguments": arguments}
+    return cli.report(lambda runs: runs.call(tool, arguments, name, None), lambda _: None)
+
+
+def _spent(name: str, amounts: dict[str, Any]) -> list[str]:
+    counts = (f"{amounts[key]:,}" for key in ("requests", "inputTokens", "cacheHitTokens", "outputTokens"))
+    unknown = amounts["unpricedRequests"]
+    cost = "unknown" if unknown == amounts["requests"] else f"${amounts['cost']:,.4f}{' or more' * bool(unknown)}"
+    rates = amounts.get("inputPerMillion"), amounts.get("outputPerMillion")
+    return [show.one_line(name, 200), *counts, cost, "" if None in rates else "${:g} in, ${:g} out".format(*rates)]
+
+
+@click.command()
+@click.option("--days", type=click.IntRange(1, 10_000), default=30, show_default=True, help="How far to look back.")
+@store_flags
+def usage(days: int) -> None:
+    """Tokens and cost by model, at list prices."""
+    found = (cli := client()).do(lambda runs: runs.usage(round((time.time() - days * 86_400) * 1000)))
+    if cli.json:
+        show.out(show.as_json(found))
+    elif found["requests"]:
+        head = ["Model", "Requests", "In", "Cached", "Out", "Cost", "Price of a million"]
+        show.out(show.table([head, *(_spent(*each) for each in found["byModel"].items()), _spent("Total", found)]))
+    else:
+        show.note(f"No model was asked in that time. --days looks further back than {days}.")
+
+
+@click.command()
+@store_flags
+def workflows() -> None:
+    """List the packs that a server offers. `pack run ID` starts one."""
+    found = (cli := remote()).link.get("/workflows")
+    rows = [(f"{pack['name']}@{pack['version']}", pack["description"] or pack["title"]) for pack in found]
+    if cli.json or rows:
+        show.out(show.as_json(found) if cli.json else show.table(rows))
+    else:
+        show.note("The server offers none. Its owner can add them with --packs.")
