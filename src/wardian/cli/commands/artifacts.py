@@ -15,8 +15,9 @@ from wardian.core.failures import UsageError
 from wardian.core.places import in_workspace
 
 if TYPE_CHECKING:
+    from wardian.cli.protocols import AnyArtifacts, AnyRuns
     from wardian.runtime.commands import Commands
-    from wardian.store.artifacts import Artifact, Artifacts, Lineage
+    from wardian.store.artifacts import Artifact, Lineage
     from wardian.store.workspaces import Summary, Workspace
 
 T = TypeVar("T")
@@ -36,7 +37,7 @@ def _print(value: Any, rows: Sequence[Sequence[str]], if_none: str = "") -> None
         show.note(if_none)
 
 
-def _artifacts(work: Callable[["Artifacts"], Awaitable[T]]) -> T:
+def _artifacts(work: Callable[["AnyArtifacts"], Awaitable[T]]) -> T:
     return client().do(lambda runs: work(runs.artifacts))
 
 
@@ -55,7 +56,7 @@ def artifacts() -> None:
 def list_artifacts(path: str | None, run: str | None, session: str | None, every: bool, limit: int) -> None:
     """List them, or those of one PATH, newest first."""
 
-    async def find(runs: "Commands") -> list["Artifact"]:
+    async def find(runs: "AnyRuns") -> Sequence["Artifact"]:
         # One that is held outlives its run and its session, so an id that is not found is taken as it is.
         kept = runs.artifacts
         whole = await kept.list(run=run, session=session, every=True, limit=1)
@@ -114,7 +115,7 @@ def _save(data: bytes, file: str | None, name: str, force: bool) -> None:
 def get_artifact(id: str, file: str | None, force: bool) -> None:
     """Write its bytes to FILE, or to standard output for -. Default: its own name, here."""
 
-    async def fetch(kept: "Artifacts") -> None:
+    async def fetch(kept: "AnyArtifacts") -> None:
         artifact = await kept.get(id)
         _save(await kept.read(artifact.id), file, artifact.name, force)
 
@@ -127,7 +128,7 @@ def get_artifact(id: str, file: str | None, force: bool) -> None:
 @store_flags
 def hold(id: str, release: bool) -> None:
     """Put it under legal hold: nothing removes it."""
-    it = _artifacts(lambda kept: kept.hold(id, not release))
+    it = client().here(lambda runs: runs.artifacts.hold(id, not release))
     _print(it, [], f"{it.id} is {'under legal hold' if it.held else 'released'}.")
 
 
@@ -137,7 +138,7 @@ def hold(id: str, release: bool) -> None:
 @store_flags
 def retain(id: str, days: float | None) -> None:
     """Keep it for DAYS from now. Without DAYS, --artifact-days applies again."""
-    it = _artifacts(lambda kept: kept.retain(id, days))
+    it = client().here(lambda runs: runs.artifacts.retain(id, days))
     _print(it, [], f"{it.id} is kept {f'until {_time(it.keep_until)}' if it.keep_until else 'as long as others'}.")
 
 
@@ -158,7 +159,7 @@ def _workspace(name: str, work: Callable[["Workspace"], Awaitable[T]], *, may_be
             raise UsageError(f"There is no workspace {name!r}. `wardian workspaces list` shows what there is.")
         return await work(workspace)
 
-    return client().do(do)
+    return client().here(do)
 
 
 @click.group()
@@ -174,7 +175,7 @@ def list_workspaces(name: str | None) -> None:
     from wardian.store.workspaces import workspaces
 
     if name is None:
-        found = client().do(lambda runs: workspaces(runs.store, runs.user))
+        found = client().here(lambda runs: workspaces(runs.store, runs.user))
         _print(found, [(w.name, f"{w.entries:,} entries", f"{w.size:,} B") for w in found], "No workspaces.")
     else:
         nodes = _workspace(name, lambda workspace: workspace.files())
