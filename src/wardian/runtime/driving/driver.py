@@ -23,6 +23,7 @@ from wardian.gate.tool import Tool
 from wardian.runtime.app import App
 from wardian.runtime.driving.consultant import Consultant
 from wardian.runtime.driving.watcher import Watcher
+from wardian.runtime.records.spending import Allowance
 from wardian.runtime.resources import Resources
 from wardian.runtime.settings import Settings
 from wardian.runtime.updates import Listener
@@ -74,6 +75,7 @@ class Driver:
             own,
             context,
         )
+        self._allowance = Allowance(log.store, self.state.user, settings)
         self.linger_ms = LINGER_MS
         self._watcher = Watcher(log, self.gate, resources)
 
@@ -193,4 +195,7 @@ class Driver:
 
     async def consult(self, command: AskModel | Compact) -> None:
         await self._sleep_until(command.not_before)
-        await self._consultant.perform(command)
+        if self._allowance.most and not await self._allowance.left():
+            self.log.append(ev.StopRequested("failed", self._allowance.spent))
+        else:
+            await self._consultant.perform(command)
