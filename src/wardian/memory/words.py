@@ -2,10 +2,10 @@
 
 import re
 import unicodedata
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
-from Stemmer import Stemmer  # type: ignore[import-not-found]
+import snowballstemmer  # type: ignore[import-untyped]
 
 _HAN = "\u3005\u3400-\u9fff\U00020000-\U0003ffff"
 # With Thai, Lao, Burmese, Khmer and kana; and Korean, which joins its particles to the word.
@@ -15,7 +15,6 @@ _WORD = re.compile(f"([{_UNSPACED}]+)|((?:[^\\W_{_UNSPACED}]|[{_INDIC}])+)")
 _ACCENTS = re.compile("[\u00ad\u0300-\u036f\u0591-\u05bd\u064b-\u0652\u200b-\u200d]")
 _IS_HAN = re.compile(f"[{_HAN}]").match
 _GRAMMAR = re.compile("[的了是在我你他她它们們这這那什么麼吗嗎呢吧和有个個不也就都很请請一怎哪私何\u3041-\u309f]")
-_english, _russian = Stemmer("english"), Stemmer("russian")
 
 
 def ends(query: str) -> str:
@@ -37,12 +36,18 @@ def _stop_words() -> list[frozenset[str]]:
     return [frozenset(folded(line).split()) for line in lines]
 
 
+@lru_cache(50_000)
+def _stem(word: str) -> str:
+    """A stemmer cannot be shared between threads."""
+    return str(snowballstemmer.stemmer("russian" if "а" <= word[0] <= "я" else "english").stemWord(word))
+
+
 def terms(text: str) -> dict[str, str]:
     """Each term, with a word that it stands for. A script without spaces gives its pairs of characters."""
     found = {}
     for run, word in _WORD.findall(folded(text)):
         if word:
-            found[(_russian if "а" <= word[0] <= "я" else _english).stemWord(word)] = word
+            found[_stem(word)] = word
         for at, character in enumerate(run):
             if len(run) == 1 or _IS_HAN(character):
                 found[character] = character
