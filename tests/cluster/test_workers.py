@@ -140,10 +140,28 @@ def test_an_error_on_a_worker_stays_out_of_temporal(cluster):
     server.reaches(server.start(session, DONE), "completed")
     cluster.sql("UPDATE events SET crc = 0")
     cluster.sql("INSERT INTO mail (session, box, sender, body) SELECT id, 'in', '', '{}' FROM sessions")
-    worker.hear("will be retried: The store .* is damaged")
-    events = cluster.eventually(lambda: "TIMER_STARTED" in (text := str(history(cluster, session))) and text)
+    worker.hear("is set aside until it is resumed: The store .* is damaged")
+    events = cluster.eventually(lambda: "EXECUTION_COMPLETED" in (text := str(history(cluster, session))) and text)
     assert "damaged" not in events
     assert "ACTIVITY_TASK_FAILED" not in events
+
+
+def test_a_run_that_meets_a_damaged_blob_is_set_aside_until_it_is_resumed(cluster):
+    (worker,), server = cluster.workers(1), cluster.server()
+    code = 'import { get, set } from "ha:shared-state"; export default () => { %s }'
+    keep, read = (use("execute_javascript", code=code % body) for body in ('set("k", "x".repeat(9000))', 'get("k")'))
+    server.reaches(server.start("s", keep, DONE), "completed")
+    cluster.sql("UPDATE blobs SET data = data || '!' WHERE length(data) BETWEEN 9000 AND 9100")
+    error = server.http.post("/chat", json={"sessionId": "s", "message": json.dumps([read, DONE])}).json()["error"]
+    assert "missing or altered" in error["message"]
+    head = cluster.sql("SELECT head FROM sessions")
+    for _ in range(3):
+        swept = cluster.sql(LAST_SWEEP)
+        cluster.eventually(lambda swept=swept: cluster.sql(LAST_SWEEP) != swept)
+    assert (cluster.sql("SELECT head FROM sessions"), worker.said.count("damaged")) == (head, 1)
+    cluster.sql("UPDATE blobs SET data = rtrim(data, '!')")
+    server.ask("POST", f"/runtime/runs/{error['details']['runId']}/resume")
+    server.reaches(error["details"]["runId"], "completed")
 
 
 def test_a_users_cancel_reaches_the_worker(cluster):

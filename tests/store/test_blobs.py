@@ -11,6 +11,7 @@ from wardian import Agent, StoreError, UsageError
 from wardian.core import events as ev
 from wardian.store import bucket as buckets
 from wardian.store.log import own
+from wardian.store.stalls import is_passing
 from wardian.store.store import Damaged, Store
 from wardian.store.upkeep import Retention, collect, delete_session, verify
 from wardian.testing import ScriptedModel, call
@@ -127,6 +128,7 @@ async def test_no_event_names_a_blob_that_the_bucket_refused(location, bucket, m
         with pytest.raises(StoreError, match=f"The bucket {bucket} cannot be used") as refused:
             await put(store, "s")
         assert "s3cret" not in str(refused.value)
+        assert is_passing(refused.value) == (trouble == "endpoint")
         assert await store.db.rows("SELECT session FROM events UNION SELECT hash FROM blobs") == []
 
 

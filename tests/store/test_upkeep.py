@@ -212,6 +212,21 @@ async def test_damage_is_reported_and_never_written_to_a_file(run, agent, store,
     assert (base / "a.txt").read_text() == "FERN " * 5000
 
 
+async def test_a_rebuild_that_has_lost_its_lease_writes_nothing(run, store, sql, monkeypatch):
+    run()
+    refold = upkeep._refold
+
+    async def overtaken(*arguments):
+        found = await refold(*arguments)
+        sql("UPDATE sessions SET token = token + 1, owner = NULL")
+        sql("UPDATE runs SET title = 'newer'")
+        return found
+
+    monkeypatch.setattr(upkeep, "_refold", overtaken)
+    await rebuild(store)
+    assert sql("SELECT title FROM runs") == [("newer",)]
+
+
 def test_verify_finds_a_wrong_run_list_and_rebuilds_it(run, agent, sql, cli, location):
     done = run()
     sql("DELETE FROM runs")

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import re
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 
@@ -10,10 +9,12 @@ from temporalio.service import RPCError
 
 from wardian.cluster.engine import PATIENCE_SECONDS, Engine, connect
 from wardian.core.failures import StoreError
-from wardian.core.mail import Signal
+from wardian.runtime.driving.crew import is_served
 from wardian.runtime.driving.turns import changed
+from wardian.runtime.homes import Home
 from wardian.runtime.resources import resources_for
 from wardian.runtime.settings import Settings
+from wardian.store import stalls
 from wardian.store.store import Store, now_ms
 
 AT_ONCE = 50
@@ -34,23 +35,7 @@ _STRANDED = """
     SELECT session, coalesce(owner, '') FROM runs JOIN sessions ON sessions.id = session
     WHERE (status = 'running' AND updated < ?) OR due < ?
 """
-_ASKED_FOR = """
-    SELECT 1 FROM mail WHERE session = ? AND box = 'in' AND state = 'queued' AND (sender = '' OR substr(body, 1, ?) = ?)
-    UNION ALL SELECT 1 FROM runs WHERE session = ? AND (due <= ? OR (kind = 'undo' AND status = 'running')) LIMIT 1
-"""
-_SIGNAL = f'{{"type":"{Signal.__struct_config__.tag}"'.encode()
 _log = logging.getLogger("wardian")
-
-
-def cause_of(error: Exception) -> str:
-    """Without the store's last sentence, if that tells a person to resume. Here nobody has to."""
-    return re.sub(r"\. (?:(?!\. ).)*--resume.*", ".", str(error))
-
-
-async def is_for_workers(store: Store, session: str) -> bool:
-    """As on one machine: what a server began or was told, timers and signals, but not what a terminal broke off."""
-    asked_for = await store.db.rows(_ASKED_FOR, session, len(_SIGNAL), _SIGNAL, session, now_ms())
-    return bool(asked_for) or (await store.fold(session))[0].options.served
 
 
 async def _wake(engine: Engine, sessions: Collection[str]) -> set[str]:
@@ -81,7 +66,7 @@ async def relay(store: Store, engine: Engine) -> None:
                     these = f"n IN ({', '.join('?' * len(done))})"
                     await store.db.rows(_POSTPONE.format(these), *done, REMIND_SECONDS * 1000)
             except StoreError as error:
-                _log.error("%s", cause_of(error))
+                _log.error("%s", error)
             if len(taken) < AT_ONCE:
                 await asyncio.sleep(GATHER_SECONDS)
                 await changed(posted, engine.lease / 5)
@@ -89,10 +74,9 @@ async def relay(store: Store, engine: Engine) -> None:
 
 async def _is_left(store: Store, session: str) -> bool:
     try:
-        return await is_for_workers(store, session)
-    except StoreError as error:  # It must not hold up the rest.
-        _log.error("Session %s cannot be read: %s", session, cause_of(error))
-        return False
+        return not await stalls.explain(store, session) and await is_served(store, session)
+    except StoreError:  # A worker will meet the same error, and report it.
+        return True
 
 
 async def sweep(store: Store, engine: Engine) -> None:
@@ -107,7 +91,7 @@ async def sweep(store: Store, engine: Engine) -> None:
                 for start in range(0, len(left), AT_ONCE):
                     await _wake(engine, left[start : start + AT_ONCE])
         except StoreError as error:
-            _log.error("%s", cause_of(error))
+            _log.error("%s", error)
         await asyncio.sleep(engine.lease)
 
 
@@ -118,9 +102,11 @@ def hand_over(session: str, user: str) -> None:
 @asynccontextmanager
 async def relaying(settings: Settings) -> AsyncIterator[Callable[[str, str], None]]:
     async with resources_for(settings) as resources:
-        task = asyncio.create_task(relay(resources.store, await connect(settings, resources.store)))
+        engine = await connect(settings, resources.store)
+        tasks = [*map(asyncio.create_task, (relay(resources.store, engine), Home(resources, settings).follow()))]
         try:
             yield hand_over
         finally:
-            task.cancel()
-            await asyncio.wait([task])
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)

@@ -15,7 +15,7 @@ from temporalio import activity
 from temporalio.worker import Worker
 
 from wardian.cluster.engine import Engine, connect
-from wardian.cluster.relay import cause_of, hand_over, is_for_workers, relay, sweep
+from wardian.cluster.relay import hand_over, relay, sweep
 from wardian.cluster.workflow import ADVANCE, AGAIN, Session
 from wardian.core.events import OptionsSet, RunKind
 from wardian.core.failures import WardianError
@@ -23,8 +23,10 @@ from wardian.core.mail import Start
 from wardian.core.options import AgentSpec, Options
 from wardian.core.places import in_workspace
 from wardian.runtime.app import App
-from wardian.runtime.driving import inbox, turns
+from wardian.runtime.driving import inbox
+from wardian.runtime.driving.crew import Crew, is_served
 from wardian.runtime.equipped import Equipped, opener
+from wardian.runtime.homes import Home
 from wardian.runtime.resources import Resources, resources_for
 from wardian.runtime.runs import Runs
 from wardian.runtime.settings import Settings
@@ -56,18 +58,17 @@ class _Advancer:
         names: list[Any] = ["auto", "process"] if settings["sandbox"] in (None, "auto") else [settings["sandbox"]]
         sandboxes = frozenset(engines.choose(name, settings.home) for name in names)
         self._app = _Equipped(**vars(app), opens=opener(resources.models), sandboxes=sandboxes)
-        self._tasks: dict[str, asyncio.Task[float | None]] = {}
-        self._closing = False
+        self.crew = Crew[float | None](resources)
         self._owned = min(engine.lease / 3, 5)  # When to look again at a session that somebody has, dead or alive.
 
     @activity.defn(name=ADVANCE)
     async def advance(self, session: str) -> float | None:
         """The lease says who owns a session. So the run goes on if Temporal cancels this, or gives it up for dead."""
-        if self._closing:
+        if self.crew.closing:
             return AGAIN
-        if session in self._tasks:
+        if session in self.crew.tasks:
             return self._owned
-        task = self._tasks[session] = asyncio.create_task(self._advance(session))
+        task = self.crew.begin(session, self._advance(session))
         while not task.done():
             with suppress(asyncio.CancelledError):
                 if not (await asyncio.wait([task], timeout=self._engine.lease / 2))[0]:
@@ -79,17 +80,19 @@ class _Advancer:
         store = self._resources.store
         try:
             for (user,) in await store.db.rows("SELECT user_id FROM sessions WHERE id = ?", session):
-                if await is_for_workers(store, session):
-                    settings, app = terms_of(user, self._settings, self._app)
-                    runs = Runs(self._resources, settings, app, user=user, hand_over=hand_over)
-                    return await self._what_is_left(session, app) if await turns.advance(runs, session) else self._owned
+                settings, app = terms_of(user, self._settings, self._app)
+                runs = Runs(self._resources, settings, app, user=user, hand_over=hand_over)
+                match await self.crew.advance(runs, session):
+                    case "advanced":
+                        return await self._what_is_left(session, app)
+                    case "taken":
+                        return self._owned
+                    case "failed":
+                        return AGAIN
             return None
         except Exception as error:
-            unforeseen = not isinstance(error, WardianError)
-            _log.error("Session %s will be retried: %s", session, cause_of(error), exc_info=unforeseen)
+            _log.error("Session %s will be retried: %s", session, error, exc_info=not isinstance(error, WardianError))
             return AGAIN
-        finally:
-            del self._tasks[session]
 
     async def _what_is_left(self, session: str, app: App) -> float | None:
         store = self._resources.store
@@ -100,7 +103,7 @@ class _Advancer:
         lacking = (
             run.status == "running" if run else not all(app.can_advance(s.kind, s.agent, s.options) for s in starts)
         )
-        if lacking and not self._closing:
+        if lacking and not self.crew.closing:
             _log.warning("Session %s is left for a worker with its tools, model, sandbox and folder.", session)
             if run:
                 await self._keep_on_offer(session, run.user_id)
@@ -113,21 +116,11 @@ class _Advancer:
 
     async def _keep_on_offer(self, session: str, user: str) -> None:
         """This worker may have used up the one letter that asked for a terminal's run to be carried on."""
-        if not await is_for_workers(store := self._resources.store, session):
+        if not await is_served(store := self._resources.store, session):
             async with own(store, session, user) as log:
                 if log:
                     log.append(OptionsSet(replace(log.state.options, served=True)))
                     await log.commit(sync=True)
-
-    async def close(self, grace: float) -> None:
-        """Runs that have not come to rest in `grace` seconds are left, after any write in flight, for the next."""
-        self._closing = True
-        if self._tasks:
-            await asyncio.wait(self._tasks.values(), timeout=grace)
-        for session in self._tasks:
-            self._resources.leave(session)
-        if self._tasks:
-            await asyncio.wait(self._tasks.values())
 
 
 @asynccontextmanager
@@ -149,6 +142,7 @@ async def working(settings: Settings, app: App, stop: asyncio.Event) -> AsyncIte
         )
         polling = asyncio.create_task(worker.run())
         chores = [asyncio.create_task(chore(resources.store, engine)) for chore in (relay, sweep)]
+        chores.append(asyncio.create_task(Home(resources, settings).follow()))
         for task in polling, *chores:
             task.add_done_callback(lambda _: stop.set())
         try:
@@ -158,7 +152,7 @@ async def working(settings: Settings, app: App, stop: asyncio.Event) -> AsyncIte
             for task in chores:
                 task.cancel()
             goodbye = asyncio.create_task(worker.shutdown())
-            await advancer.close(settings["drain_time"])
+            await advancer.crew.close(settings["drain_time"])
             await asyncio.wait([goodbye, *chores], timeout=GOODBYE_SECONDS)  # Temporal may be down.
         for task in ended:
             raise WardianError(f"The worker cannot go on: {task.exception()}") from task.exception()

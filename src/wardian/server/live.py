@@ -12,6 +12,7 @@ from wardian.runtime.driving import turns
 from wardian.runtime.driving.driver import LINGER_MS
 from wardian.runtime.updates import Update
 from wardian.server.http import KEEP_ALIVE_SECONDS, Refusal
+from wardian.store import stalls
 from wardian.store.store import RunInfo, Store, now_ms
 
 BATCH = 100
@@ -80,11 +81,16 @@ class Live:
         if self.closed:
             raise Refusal(503, f"The server is stopping. Run {run} carries on when it is back.", details={"runId": run})
 
+    async def _check_moving(self, session: str, run: str) -> None:
+        if why := await stalls.explain(self._store, session):
+            raise Refusal(503, why, "RUN_STALLED", details={"runId": run})
+
     async def rest(self, session: str, run: str) -> RunInfo:
         """Wait until the run has finished, or has to wait for something."""
         with self.watch(f"status:{session}") as change:
             while not ((info := await self._look(run)) and at_rest(info)):
                 self._check_open(run)
+                await self._check_moving(session, run)
                 await turns.changed(change, KEEP_ALIVE_SECONDS)
             return info
 
@@ -101,7 +107,7 @@ class Live:
             unread.set()
             while True:
                 reply, batch = self._replies.get(session), Batch()
-                if unread.is_set():
+                if looked := unread.is_set():
                     unread.clear()
                     if info := await self._look(run):
                         batch = await place.events(self._store, info, reply)
@@ -117,6 +123,8 @@ class Live:
                 if info and info.finished:
                     return
                 self._check_open(run)
+                if looked:
+                    await self._check_moving(session, run)
                 if not await turns.changed(change, KEEP_ALIVE_SECONDS):
                     unread.set()
                     yield None, []

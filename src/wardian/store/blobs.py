@@ -87,7 +87,7 @@ class Blobs:
         db, (user, data, uploads) = self._db, staged
         await db.lock(f"blobs:{user}", shared=True)
         for url in uploads.values():
-            swept = StoreError(f"This process stalled, and its upload to {self._bucket} was removed. Use --resume.")
+            swept = StoreError(f"This process stalled, and its upload to {self._bucket} was removed.")
             sql = "UPDATE objects SET owner = NULL WHERE url = ? AND owner = ?"
             await db.require(sql, url, self._leases.me, otherwise=swept)
         # One that was there when it was staged, and has been swept since, goes into the database.

@@ -7,9 +7,10 @@ from collections.abc import Awaitable, Callable, Iterable
 from datetime import timedelta
 
 from wardian.core.failures import StoreError, UsageError, needs_extra
+from wardian.store.stalls import Denied
 
 try:
-    from obstore.exceptions import BaseError
+    from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
     from obstore.store import S3Store
 except ImportError:
     raise UsageError(needs_extra("Keeping blobs in a bucket", "postgres")) from None
@@ -43,7 +44,12 @@ class Buckets:
         reason = " ".join(str(error).partition("\n\nDebug source")[0].split())
         if code := re.search("<Code>(.*?)</Code>", reason):  # The rest of the reply may quote the request's token.
             reason = code[1]
-        return StoreError(f"The bucket {folder} cannot be used: {reason[:300]}. Check it and the AWS_* variables.")
+        kind = (
+            Denied
+            if isinstance(error, PermissionDeniedError | UnauthenticatedError | FileNotFoundError)
+            else StoreError
+        )
+        return kind(f"The bucket {folder} cannot be used: {reason[:300]}. Check it and the AWS_* variables.")
 
     async def _each(self, urls: Iterable[str], act: Callable[[S3Store, str, str], Awaitable[object]]) -> None:
         pending, errors = iter(urls), []

@@ -1,6 +1,7 @@
 """Expiry, deletion and checking."""
 
 from contextlib import suppress
+from functools import partial
 
 from msgspec import Struct
 
@@ -9,6 +10,7 @@ from wardian.core.fold import apply
 from wardian.core.fsm import IllegalEvent
 from wardian.core.state import State
 from wardian.store import artifacts, contents
+from wardian.store.leases import Fenced
 from wardian.store.log import SAVE_RUN, own, project
 from wardian.store.store import END, Damaged, Store, now_ms
 
@@ -19,7 +21,7 @@ _FINISHED = "status IN ('completed', 'failed', 'cancelled')"
 _EXPIRABLE = f"""
     expired = 0 AND {_FINISHED} AND session NOT IN (SELECT session FROM runs WHERE kind = 'undo' AND NOT {_FINISHED})
 """
-_SESSION_TABLES = "events", "journal", "blob_refs", "mail", "runs", "checkpoints", "conversations", "replies"
+_SESSION_TABLES = "events", "journal", "blob_refs", "mail", "runs", "checkpoints", "conversations", "replies", "stalls"
 
 
 class Retention(Struct, frozen=True):
@@ -157,9 +159,13 @@ async def rebuild(store: Store) -> None:
         await db.rows("DELETE FROM checkpoints WHERE session = ?", session)
         async with own(store, session, user) as log:
             if log:
-                rows = (await _refold(store, session))[2]
-                async with db.transaction(sync=True):
-                    expired = await db.rows("SELECT id FROM runs WHERE session = ? AND expired = 1", session)
-                    await db.rows("DELETE FROM runs WHERE session = ?", session)
-                    await db.many(SAVE_RUN, rows)
-                    await db.many("UPDATE runs SET expired = 1 WHERE id = ?", expired)
+                log.include(partial(_list_again, store, session, (await _refold(store, session))[2]))
+                with suppress(Fenced):  # Whoever has taken it over has written newer rows.
+                    await log.commit(sync=True)
+
+
+async def _list_again(store: Store, session: str, rows: list[tuple[object, ...]]) -> None:
+    db = store.db
+    dropped = await db.rows("DELETE FROM runs WHERE session = ? RETURNING id, expired", session)
+    await db.many(SAVE_RUN, rows)
+    await db.many("UPDATE runs SET expired = 1 WHERE id = ?", [(run,) for run, expired in dropped if expired])

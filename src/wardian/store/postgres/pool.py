@@ -15,9 +15,12 @@ from psycopg.conninfo import conninfo_to_dict
 from wardian.core.failures import StoreError, UsageError
 from wardian.store.location import Url
 from wardian.store.postgres.values import ADAPTERS, bound
+from wardian.store.stalls import Denied
 
 RECONNECT_SECONDS = 60.0
 _UNMET = "WD001"
+_LASTING = "22", "42", "54", "XX"
+"""SQLSTATE classes: bad data, a missing table or right, a fixed limit, and corruption."""
 _DEFAULTS: dict[str, Any] = {
     "connect_timeout": 10,
     "fallback_application_name": "wardian",
@@ -66,7 +69,8 @@ class Pool:
 
     def explain(self, error: psycopg.Error, what: str = "refused an operation", remedy: str = "") -> StoreError:
         reason = (error.diag.message_primary or str(error)).partition("\n")[0].rstrip(".")
-        return StoreError(f"The store {self._url} {what}: {reason}.{remedy and f' {remedy}.'}")
+        kind = Denied if (error.sqlstate or "").startswith(_LASTING) else StoreError
+        return kind(f"The store {self._url} {what}: {reason}.{remedy and f' {remedy}.'}")
 
     async def take(self) -> Connection:
         """psycopg_pool would spend a round trip on each check. A connection that has been ended is simply readable."""
@@ -89,7 +93,7 @@ class Pool:
             except psycopg.Error as error:
                 self._away_since = self._away_since or time.monotonic()  # Shared, or each in line would wait anew.
                 if time.monotonic() > self._away_since + RECONNECT_SECONDS:
-                    raise self.explain(error, "cannot be reached", "When it is back, use --resume") from None
+                    raise self.explain(error, "cannot be reached", "Check that PostgreSQL is up") from None
             await asyncio.sleep(pause := min(pause * 2, 1))
 
     @asynccontextmanager
@@ -126,7 +130,7 @@ class Pool:
             if error.sqlstate == _UNMET:
                 raise exchange.errors[int(error.diag.message_primary or 0)] from None
             if connection.closed:
-                raise self.explain(error, "broke off", "Nothing that it stored is lost: use --resume") from error
+                raise self.explain(error, "broke off", "Nothing that it stored is lost") from error
             raise self.explain(error) from error
 
     def close(self, last_words: str) -> None:
