@@ -1,5 +1,8 @@
 """A new session that begins where a run stood after one of its steps."""
 
+import dataclasses
+from collections.abc import Awaitable, Callable
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -8,13 +11,19 @@ from wardian.core.failures import UsageError
 from wardian.core.fold import apply
 from wardian.core.fsm import Phase
 from wardian.core.options import Options
+from wardian.core.places import in_workspace, root_of, split
 from wardian.core.state import State
 from wardian.core.workflow.process import Flow, Process
 from wardian.runtime.driving import inbox
+from wardian.runtime.driving.turns import Conflict
 from wardian.runtime.records.spending import with_prices
 from wardian.runtime.runs import Runs, new_id
+from wardian.runtime.users import changed
 from wardian.store.log import Log, own
 from wardian.store.store import END
+from wardian.store.workspaces import Workspace
+
+Room = Callable[[int], Awaitable[None]]
 
 
 class Fork(Struct, frozen=True):
@@ -59,7 +68,25 @@ async def branch(runs: Runs, session: str) -> str:
     return copy
 
 
-async def fork(runs: Runs, run: str, step: int, model: str | None = None) -> Fork:
+async def _copy_files(runs: Runs, origin: str, session: str, room: Room | None) -> None:
+    """As they are today. They come before the session, so that a crash leaves no fork that lacks them."""
+    target, folder = Workspace(runs.store, runs.user, session), (await runs.store.fold(origin))[0].options.base_dir
+    if folder and in_workspace(folder):
+        await target.delete()  # What an earlier try has left.
+        source = Workspace(runs.store, runs.user, split(folder)[0])
+        files = [node for node in await source.files() if not node.is_folder]
+        if room:
+            await room(sum(node.size for node in files))
+        for node in files:
+            await target.write(node.path, await source.read(node.path))
+
+
+async def fork(
+    runs: Runs, run: str, step: int, model: str | None = None, key: str | None = None, room: Room | None = None
+) -> Fork:
+    """The same request with the same `key` gives the same fork. On a server that has no --base-dir it gets a copy of
+    the workspace, if `room(bytes)` raises nothing.
+    """
     store, info = runs.store, await runs.find(run)
     if info.kind != "prompt":
         raise UsageError(f"Run {info.id} had no model, so it has no steps to fork from.")
@@ -82,20 +109,27 @@ async def fork(runs: Runs, run: str, step: int, model: str | None = None) -> For
 
     if not (model or runs.app.has_model(state.options.model)):
         raise UsageError(f"The model of run {info.id} is a Python object. Pass --app MODULE:AGENT, or --model.")
+    seed = key and f"{info.id}\0fork\0{step}\0{model}\0{key}"
+    session, new_run, held = new_id("ses", seed), new_id("run", seed and f"{seed}\0run"), state.holdings
+    if own_files := runs.hand_over and not runs.settings["base_dir"]:
+        runs = dataclasses.replace(runs, settings=changed(runs.settings, base_dir=root_of(session)))
     options = runs.options(replace(state.options, auto_approve=False), state.limits.engine, needs_model=False)
     fallback = options.fallback_model if runs.app.has_model(options.fallback_model or "") else None
     fallback = runs.model(named) if (named := runs.settings["fallback_model"]) else fallback
     options = with_prices(replace(options, model=runs.model(model or options.model), fallback_model=fallback))
-    session, new_run, held = new_id("ses"), new_id("run"), state.holdings
     process = state.agent.process
     flow = _taken_up(process, state.run.flow) if process and state.run.flow else None
     async with own(store, session, runs.user) as log:
-        assert log
-        await _copy(log, runs.user, state, options)
-        inbox.grant(log, runs.settings.folder())
-        log.append(ev.RunStarted(new_run, state.run.prompt, forked=True, brief=state.run.brief, flow=flow))
-        log.append(ev.RunPaused(True))
-        await log.commit(sync=True)
+        if log and not log.state.user:
+            if own_files:
+                await _copy_files(runs, info.session, session, room)
+            await _copy(log, runs.user, state, options)
+            inbox.grant(log, runs.settings.folder())
+            log.append(ev.RunStarted(new_run, state.run.prompt, forked=True, brief=state.run.brief, flow=flow))
+            log.append(ev.RunPaused(True))
+            await log.commit(sync=True)
+        elif not await store.runs("id = ?", new_run):
+            raise Conflict("That fork is being made. Send the request again shortly.")
 
     later = await store.journal(info.session, held.last_call + 1, END, writes_only=True)
     later = [entry for entry in later if (entry.committed or entry.in_doubt) and not entry.took]
