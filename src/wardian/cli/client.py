@@ -17,7 +17,7 @@ from wardian.cli import show
 from wardian.cli.terminal.ask import ASKED, ask
 from wardian.cli.terminal.view import View
 from wardian.core.events import Decision, Wait
-from wardian.core.failures import UsageError, WardianError
+from wardian.core.failures import StoreError, UsageError, WardianError
 from wardian.core.result import Result
 from wardian.models.abilities import Abilities
 from wardian.models.providers import configured, pending_download, resolve
@@ -103,6 +103,10 @@ class Client:
             if self._run is None:
                 raise
             result = leg(methodcaller("cancel", self._run))
+        except StoreError as error:
+            if self._run is None:
+                raise
+            raise StoreError(f"{error} Then carry on with `{show.program()} --resume`.") from error
         return result
 
     def _leg(self, work: Work[Result], shown: bool) -> Result:

@@ -31,6 +31,7 @@ from wardian.server.live import Live
 from wardian.server.shelf import Shelf
 from wardian.server.telemetry.observer import Observer
 from wardian.server.views import View
+from wardian.store import stalls
 from wardian.store.store import RunInfo
 
 HandOver = Callable[[str, str], None]
@@ -63,6 +64,8 @@ class Server:
 
     async def stalled(self, info: RunInfo) -> View | None:
         """Why nothing moves a run that is running, if that is so."""
+        if not info.finished and (why := await stalls.explain(self.store, info.session)):
+            return {"message": why, "resumable": True}
         if info.status != "running" or not self._carrier:
             return None
         for (owner,) in await self.store.db.rows("SELECT owner FROM sessions WHERE id = ?", info.session):

@@ -3,20 +3,19 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import Header, Query, Response
 from pydantic import Field
 
 from wardian.core import events as ev
-from wardian.core.failures import UsageError, WardianError
+from wardian.core.failures import WardianError
 from wardian.core.mail import Cancel, Pause, Start
-from wardian.core.places import in_workspace, root_of, split
 from wardian.runtime.driving import inbox
 from wardian.runtime.driving.turns import changed
 from wardian.runtime.records.fork import fork
 from wardian.runtime.records.trace import Tracer
-from wardian.runtime.runs import new_id
 from wardian.runtime.updates import Update, relay
 from wardian.server.callers import Caller
 from wardian.server.decisions import decide, reviews_for
@@ -39,7 +38,6 @@ from wardian.server.routing import Who, routes
 from wardian.server.views import View, line_view, run_view, unbegun_view
 from wardian.store.mailbox import Letter
 from wardian.store.store import NEEDS_A_PERSON, RunInfo, now_ms
-from wardian.store.workspaces import Workspace
 
 router = routes("chat", "/runtime")
 GATHER_SECONDS = 0.1
@@ -249,21 +247,8 @@ class Branch(Body):
 @router.post("/runs/{runId}/fork", status_code=201)
 async def fork_run(run: RunId, caller: Who, body: Branch | None = None) -> Response:
     """A paused copy of the run as it stood after `step` steps, in a new session with a copy of today's files."""
-    info, body, store = await caller.run(run), body or Branch(), caller.store
-    folder, copy = (await store.fold(info.session))[0].options.base_dir, new_id("ses")
-    source = Workspace(store, caller.user, split(folder)[0]) if folder and in_workspace(folder) else None
-    own = not caller.runs.settings["base_dir"]
-    files = [node for node in await source.files() if not node.is_folder] if source and own else []
-    model, target = caller.model(body.model), Workspace(store, caller.user, copy)
-    async with caller.starting(base_dir=root_of(copy) if own else None) as runs:
-        await caller.server.limits.check_space(caller.user, sum(node.size for node in files))
-        try:
-            for node in files:  # First, so that a crash leaves no fork that lacks them.
-                assert source
-                await target.write(node.path, await source.read(node.path))
-            forked = await fork(runs, info.id, body.step, model)
-        except UsageError:
-            await target.delete()
-            raise
+    info, body, room = await caller.run(run), body or Branch(), partial(caller.server.limits.check_space, caller.user)
+    async with caller.starting() as runs:
+        forked = await fork(runs, info.id, body.step, caller.model(body.model), caller.key, room)
     ids = {"sessionId": forked.session_id, "runId": forked.run_id}
     return ok(ids | {"files": forked.files, "writes": forked.writes}, 201)
