@@ -49,7 +49,8 @@ async def connect(server):
     opened = []
 
     def connect(name, **env):
-        opened.append(Models(server.env | server.back_ends | env))
+        deepseek = {"DEEPSEEK_BASE_URL": f"{server.url}/v1"}
+        opened.append(Models(server.env | server.back_ends | deepseek | env))
         return Chat(opened[-1], name)
 
     yield connect

@@ -58,6 +58,10 @@ async def test_history_survives_every_switch(server, connect):
         ("openai:gpt-6-sol", {"WARDIAN_OPENAI_API": "chat"}, "/v1/chat/completions"),
         ("azure:mine", {"WARDIAN_OPENAI_API": "responses"}, "/openai/v1/responses"),
         ("sglang:m", {"SGLANG_ENDPOINT": "/generate"}, "/v1/chat/completions"),
+        ("llamacpp:m", {"LLAMA_CPP_ENDPOINT": "/completion"}, "/v1/chat/completions"),
+        ("sglang:m", {"SGLANG_ENDPOINT": "/openai/generate"}, "/openai/v1/chat/completions"),
+        ("vllm:m", {"VLLM_ENDPOINT": "/v1/completions"}, "/v1/chat/completions"),
+        ("ollama:m", {"OLLAMA_INFERENCE_ENDPOINT": "/api/generate"}, "/api/chat"),
         ("vllm:m", {"VLLM_ENDPOINT": "/openai/v1/chat/completions"}, "/openai/v1/chat/completions"),
     ],
 )

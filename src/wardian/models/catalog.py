@@ -91,21 +91,29 @@ PROVIDERS = {
         "anthropic/claude-opus-4.6",
         cache_field="prompt_cache_key",
     ),
+    "deepseek": Provider(
+        ChatCompletions, "DEEPSEEK_API_KEY", ("DEEPSEEK_BASE_URL",), "https://api.deepseek.com/v1", "deepseek-v4-flash"
+    ),
     "sglang": _own_server(_three_efforts, "SGLANG", 30000, "raise SGLang's --context-length", "cache_salt"),
     "vllm": _own_server(_three_efforts, "VLLM", 8000, "raise vLLM's --max-model-len", "cache_salt"),
     "llamacpp": _own_server(_template_effort, "LLAMA_CPP", 8080, "raise llama-server's --ctx-size"),
     "ollama": Provider(
         OllamaChat,
         "OLLAMA_API_KEY",
-        ("OLLAMA_INFERENCE_BASE_URL", "OLLAMA_HOST"),
+        ("OLLAMA_BASE_URL", "OLLAMA_INFERENCE_BASE_URL", "OLLAMA_HOST"),
         "http://localhost:11434",
         listing="api/tags",
         family="OLLAMA_INFERENCE",
         larger_window="raise Ollama's window with --context-window or the server's OLLAMA_CONTEXT_LENGTH",
     ),
 }
-# hypha's defaults, which take a bare prompt and so can carry no tools.
-RAW_ENDPOINTS = ("", "generate", "completion")
+# Such as hypha's defaults. They take a bare prompt and so can carry no tools, but their servers have a chat path too.
+_BARE_PROMPT = re.compile(r"(^|(?<=/))(v1/|api/)?(generate|(?<!chat/)completions?)$")
+
+
+def uses_back_ends(env: Mapping[str, str]) -> bool:
+    """hypha's settings describe both its providers and its inference back ends. This one says which are meant."""
+    return env.get("HYPHA_INFERENCE_RUNTIME_PROVIDER", "").strip() not in ("", "model-provider")
 
 
 def enabled(provider: Provider, env: Mapping[str, str]) -> bool:
@@ -114,7 +122,8 @@ def enabled(provider: Provider, env: Mapping[str, str]) -> bool:
 
 def address(provider: Provider, env: Mapping[str, str]) -> tuple[str, str]:
     """The variable that gives the address, and its value, which is empty if none is set."""
-    variable = next((name for name in provider.url_variables if env.get(name, "").strip()), provider.url_variables[0])
+    names = [f"{provider.family}_BASE_URL"] * uses_back_ends(env) + [*provider.url_variables]
+    variable = next((name for name in names if env.get(name, "").strip()), provider.url_variables[0])
     url = env.get(variable, "").strip()
     if variable == "OLLAMA_HOST" and "://" not in url:
         host, port = (found[1], found[2]) if (found := re.fullmatch(r"(.*):(\d+)/?", url)) else (url, 11434)
@@ -133,6 +142,6 @@ def wire_for(name: str, env: Mapping[str, str]) -> Wire:
         if api not in ("chat", "responses"):
             raise UsageError(f"WARDIAN_OPENAI_API must be chat or responses, not {api!r}.")
         wire = Responses(name) if api == "responses" else wire
-    path = env.get(f"{provider.family}_ENDPOINT", "").strip().lstrip("/")
-    wire.path = provider.root + wire.path if path in RAW_ENDPOINTS or isinstance(wire, Responses) else path
+    usual, named = provider.root + wire.path, env.get(f"{provider.family}_ENDPOINT", "").strip().strip("/")
+    wire.path = _BARE_PROMPT.sub(usual, named) if named and not isinstance(wire, Responses) else usual
     return wire

@@ -112,6 +112,8 @@ def from_environment(env: Mapping[str, str], provider: Provider) -> Endpoint:
     if not enabled(provider, env):
         raise UsageError(f"{provider.family}_ENABLED turns this provider off. Unset it, or name another model.")
     key_variable, (url_variable, custom_url) = provider.key_variable, address(provider, env)
+    if key_variable == "GEMINI_API_KEY" and env.get("GOOGLE_API_KEY") and not env.get(key_variable):
+        key_variable = "GOOGLE_API_KEY"
     key, example = env.get(key_variable, "").strip(), provider.default_url or "https://NAME.openai.azure.com"
     base = _parse(custom_url or provider.default_url, url_variable, example)
     official = not provider.default_url or base.host == URL(provider.default_url).host

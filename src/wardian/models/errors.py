@@ -40,6 +40,10 @@ BY_WORDS: dict[str, Verdict] = {
     r"context_length_exceeded|exceed_context_size|maximum context length|(prompt|input) is too long"
     r"|exceeds? (the )?(available |model's )?context|context size has been exceeded|longer than the model's context"
     r"|exceeds the maximum number of tokens|request too large for|longer than the context length": OVERFLOW,
+    r"enable-auto-tool-choice|requires --jinja": (
+        "validation",
+        "Start the server with that flag.",
+    ),
     r"API_KEY_INVALID|pass a valid API key": BY_STATUS[401],
 }
 

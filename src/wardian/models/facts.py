@@ -13,6 +13,7 @@ SELLERS = {
     "anthropic": "anthropic",
     "azure": "azure",
     "copilot": "github-copilot",
+    "deepseek": "deepseek",
     "gemini": "google",
     "openai": "openai",
     "openrouter": "openrouter",

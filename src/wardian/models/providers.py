@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from wardian.core.failures import Failure, UsageError, needs_extra, suggest
 from wardian.models.abilities import Abilities
-from wardian.models.catalog import PROVIDERS, address, enabled, wire_for
+from wardian.models.catalog import PROVIDERS, address, enabled, uses_back_ends, wire_for
 from wardian.models.local import names
 from wardian.models.model import Model
 from wardian.models.openai import SERVED
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 PREFIXES = (*PROVIDERS, "copilot", "local")
 MAKERS = {"anthropic": "claude", "gemini": "gemini", "openai": r"gpt-(?!oss)|o\d"}
-HYPHA_NAMES = {"llama.cpp": "llamacpp", "openai-api": "openai"}
+HYPHA_NAMES = {"llama.cpp": "llamacpp", "openai-api": "openai", "google": "gemini"}
 ALIASES = ("default-chat", "default-fast", "default-reasoning")
 LOCAL_EXTRA = ("gguf", "huggingface_hub", "numpy", "xllamacpp")
 CHOICES = f"PROVIDER:NAME, with one of {', '.join(f'{prefix}:' for prefix in PREFIXES)}"
@@ -39,8 +39,20 @@ def configured(env: Mapping[str, str]) -> list[str]:
 
 
 def _named(env: Mapping[str, str]) -> list[str]:
-    variables = "HYPHA_PROVIDER", "HYPHA_INFERENCE_DEFAULT_BACKEND", "HYPHA_LLM_DEFAULT_PROVIDER"
-    return [_prefix(value) for name in variables if (value := env.get(name, "").strip())]
+    variables = "HYPHA_PROVIDER", "HYPHA_LLM_DEFAULT_PROVIDER", "HYPHA_INFERENCE_DEFAULT_BACKEND"
+    chosen, provider, back_end = (env.get(name, "").strip() for name in variables)
+    named = [chosen, back_end or "sglang"] if uses_back_ends(env) else [chosen, provider, back_end]
+    return [_prefix(name) for name in named if name]
+
+
+def _aliased(alias: str, env: Mapping[str, str]) -> str:
+    """Whoever has chosen a back end does not want the prompt sent to the provider that hypha's files also name."""
+    target = env.get(f"HYPHA_LLM_{alias.upper().replace('-', '_')}_TARGET", "").strip()
+    provider, model = (env.get(f"HYPHA_LLM_DEFAULT_{part}", "").strip() for part in ("PROVIDER", "MODEL"))
+    target = target or (f"{provider}:{model}" if provider and model else model)
+    prefix = target.partition(":")[0]
+    elsewhere = uses_back_ends(env) and ":" in target and HYPHA_NAMES.get(prefix, prefix) != _named(env)[0]
+    return target if target and not elsewhere else _default(env)
 
 
 def _prefix(name: str) -> str:
@@ -84,8 +96,7 @@ def _provider_of(name: str, env: Mapping[str, str]) -> str:
 def resolve(name: str | None, env: Mapping[str, str]) -> str:
     """Return the full `provider:name`."""
     if not name or name in ALIASES:
-        name = env.get(f"HYPHA_LLM_{(name or ALIASES[0]).upper().replace('-', '_')}_TARGET", "").strip()
-        name = name or _default(env)
+        name = _aliased(name or ALIASES[0], env)
     if not name.isprintable():
         raise UsageError(f"The model name {name!r} holds unprintable characters. Use {CHOICES}")
     prefix, colon, model = name.partition(":")
