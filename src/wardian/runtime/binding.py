@@ -28,8 +28,7 @@ def find_prompt(folders: Iterable[Path], name: str) -> str | None:
             if file.is_file():
                 return library.text_of(file).strip()
         except (Failure, OSError) as error:
-            why = error.strerror if isinstance(error, OSError) else error
-            raise UsageError(f"The prompt prompts/{name}.md cannot be loaded. {why}") from None
+            raise UsageError(f"The prompt {file} cannot be loaded. {error}") from None
     return None
 
 

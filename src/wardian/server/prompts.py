@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from wardian.core.failures import UsageError
 from wardian.core.places import OWNER
 from wardian.runtime.binding import find_prompt
 from wardian.runtime.users import own_folder
@@ -34,7 +35,11 @@ def instructions(caller: Caller, refs: Sequence[PromptRef], *more: str | None) -
     """The prompts, and then the rest."""
     texts = {}
     for ref in sorted(refs, key=lambda ref: ref.priority):
-        texts[ref.id] = find_prompt([prompt_home(caller)], ref.id)
+        try:
+            texts[ref.id] = find_prompt([prompt_home(caller)], ref.id)
+        except UsageError as error:
+            why = str(error) if caller.user == OWNER else f"The prompt {ref.id} cannot be loaded. Tell the owner."
+            raise Refusal(409, why) from None
         if ref.required and texts[ref.id] is None:
             remedy = "Put it in WARDIAN_HOME/prompts" if caller.user == OWNER else "The owner can --share prompts"
             raise Refusal(404, f"There is no prompt {ref.id}.md. {remedy}.", "PROMPT_NOT_FOUND")

@@ -1,35 +1,32 @@
-"""Sessions: their commands and messages, and the same again as hypha's temporary and saved conversations."""
+"""Sessions: their messages, and the same again as hypha's temporary and saved conversations."""
 
 import asyncio
-import shutil
 from collections.abc import AsyncIterator
-from dataclasses import replace
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 from fastapi import Query, Response
-from pydantic import AwareDatetime, Field
+from pydantic import Field
 
 from wardian.cache.caches import Caches
 from wardian.core import events as ev
-from wardian.core.mail import Start
 from wardian.core.values import encode
-from wardian.runtime.app import App
-from wardian.runtime.driving import inbox, turns
-from wardian.runtime.users import own_folder
+from wardian.runtime.driving import turns
+from wardian.runtime.homes import erase_folder
 from wardian.server.callers import Caller
 from wardian.server.http import Body, Id, Line, Refusal, SessionId, iso, ok
+from wardian.server.routes import commands
 from wardian.server.routes.files import workspace
-from wardian.server.routes.workflows import agent_for
-from wardian.server.routing import RequiredKey, Who, routes
+from wardian.server.routing import Who, routes
 from wardian.server.views import View, status_of
 from wardian.store import contents
-from wardian.store.store import RunInfo, Store, now_ms
+from wardian.store.store import RunInfo, Store
 from wardian.store.upkeep import delete_session
 from wardian.store.workspaces import Workspace, workspaces
 
 T = TypeVar("T")
 router = routes("chat")
+router.include_router(commands.router)
 Budget = Annotated[int, Field(ge=1, le=2**31)] | None
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Page = Annotated[int, Query(ge=1, le=100_000)]
@@ -39,113 +36,6 @@ _LAST_OF_SESSION = """
     NOT EXISTS (SELECT 1 FROM runs l WHERE l.session = runs.session AND (l.started, l.n) > (runs.started, runs.n))
 """
 _ARCHIVED = "SELECT session FROM conversations WHERE user_id = ? AND archived = 1"
-
-
-class Said(Body):
-    role: Literal["system", "user", "assistant"]
-    content: str
-
-
-class Budgets(Body):
-    iterations: Budget = None
-    model_calls: Budget = None
-    tool_calls: Budget = Field(default=None, description="Counted as replies that call tools.")
-    total_tokens: Budget = None
-
-
-class React(Body):
-    messages: list[Said] = Field(min_length=1)
-    model_alias: Line | None = None
-    system_prompt: str | None = None
-    deadline_at: AwareDatetime | None = Field(None, description="The time until then becomes the run's working time.")
-    budget: Budgets = Budgets()
-
-
-class Reference(Body):
-    id: Line
-    version: Line | None = None
-
-
-class StartRun(Body):
-    input: Any = None
-    agent_id: Line | None = None
-    workflow_ref: Line | Reference | None = None
-    domain_pack: dict[str, Any] | None = None
-    metadata: dict[str, Any] = Field({})
-    react: React | None = None
-
-
-def _request(react: React) -> tuple[str, str, dict[str, Any]]:
-    """The prompt, the instructions and the settings."""
-    turns = [said for said in react.messages if said.role != "system"]
-    if not turns or turns[-1].role != "user":
-        raise Refusal(400, "react.messages must end with the user's.")
-    earlier = "".join(f"{said.role}: {said.content}\n\n" for said in turns[:-1])
-    system = [react.system_prompt, *(said.content for said in react.messages if said.role == "system")]
-    budget, seconds = react.budget, react.deadline_at.timestamp() - now_ms() / 1000 if react.deadline_at else None
-    if seconds is not None and seconds <= 0:
-        raise Refusal(400, "react.deadlineAt has passed.")
-    steps = [budget.model_calls, *(count and count + 1 for count in (budget.iterations, budget.tool_calls))]
-    most = {"max_steps": min(filter(None, steps), default=None), "max_tokens": budget.total_tokens, "max_time": seconds}
-    return (earlier and f"[Earlier]\n{earlier}[Now]\n") + turns[-1].content, "\n\n".join(filter(None, system)), most
-
-
-async def _with_workflow(caller: Caller, app: App, body: StartRun) -> App:
-    served, wanted = app.spec.process, body.workflow_ref
-    workflow, version = (wanted.id, wanted.version) if isinstance(wanted, Reference) else (wanted, None)
-    if body.domain_pack is not None:
-        return await agent_for(caller, app, body.domain_pack, workflow=workflow)
-    if workflow and workflow != (served and served.workflow):
-        return await agent_for(caller, app, workflow, version)
-    return app
-
-
-@router.post("/runtime/sessions/{sessionId}/commands/start-run", status_code=202)
-async def start_run(session: SessionId, body: StartRun, key: RequiredKey, caller: Who) -> Response:
-    """Put a run in line. It is on disk by the answer, and starts when the session's earlier runs have finished."""
-    await caller.session(session, new=True)
-    if body.react:
-        prompt, instructions, settings = _request(body.react)
-        settings["model"] = caller.model(body.react.model_alias)
-    elif body.input is None:
-        raise Refusal(400, "Give input, or react.messages.")
-    else:
-        prompt, instructions, settings = body.input, "", {}
-    async with caller.starting(body.agent_id, instructions, **settings) as runs:
-        runs = replace(runs, app=await _with_workflow(caller, runs.app, body), patient=True)
-        if not isinstance(prompt, str) or (runs.app.spec.process and not body.react):
-            prompt = encode(prompt).decode()
-        posted = await runs.start(prompt, session, key, metadata=body.metadata)
-    return ok(next(each for each in await _commands(caller, session) if each["runId"] == posted.run_id), 202)
-
-
-async def _commands(caller: Caller, session: str) -> list[View]:
-    """Letters are read first, since each becomes a run."""
-    letters = await caller.store.mail.letters("session = ? AND box = 'in' AND state != 'done'", session)
-    begun = await caller.store.runs("session = ?", session)
-    found = {info.id: {"status": "applied", "completedAt": iso(info.started)} for info in reversed(begun)}
-    for letter in sorted(letters, key=lambda letter: letter.state == "dead"):
-        if isinstance(start := inbox.decode(letter.body), Start):
-            status = "queued" if letter.state == "queued" else "rejected"
-            found.setdefault(start.run, {"status": status, "error": letter.note})
-    return [
-        {"id": f"cmd_{run[4:]}", "commandType": "start_run", "sessionId": session, "runId": run, "enqueueSequence": n}
-        | state
-        for n, (run, state) in enumerate(found.items(), 1)
-    ]
-
-
-@router.get("/runtime/sessions/{sessionId}/commands")
-async def list_commands(
-    session: SessionId,
-    caller: Who,
-    status: Literal["queued", "applied", "rejected"] | None = None,
-    first: Annotated[int, Query(alias="fromSequence", ge=0)] = 0,
-    limit: Limit = 100,
-) -> Response:
-    """The session's starts, in the order in which they are taken."""
-    found = await _commands(caller, await caller.session(session))
-    return ok([each for each in found if each["enqueueSequence"] >= first and status in (None, each["status"])][:limit])
 
 
 async def _exchange(caller: Caller, info: RunInfo) -> list[View]:
@@ -210,7 +100,7 @@ async def erase_all(caller: Caller) -> None:
     for (memory,) in await store.db.rows("SELECT id FROM memories WHERE user_id = ?", caller.user):
         await runs.memory.erase(memory)
     await store.db.rows("DELETE FROM memory_indexed WHERE user_id = ?", caller.user)
-    shutil.rmtree(own_folder(runs.settings, caller.user), ignore_errors=True)
+    await erase_folder(store, runs.settings, caller.user)
 
 
 @router.post("/chat/{sessionId}/clear")

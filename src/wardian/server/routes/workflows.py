@@ -17,9 +17,10 @@ from wardian.packs.load import Loaded, open_all
 from wardian.runtime.app import App
 from wardian.runtime.binding import process_of, with_pack, with_process
 from wardian.runtime.settings import Settings
-from wardian.runtime.users import changed, check_users, own_folder
+from wardian.runtime.users import changed, check_users
 from wardian.server.callers import Caller
 from wardian.server.http import Body, Id, Line, Refusal, RunId, ok
+from wardian.server.prompts import prompt_home
 from wardian.server.routes.history import History
 from wardian.server.routes.runs import cancel_run, unbegun
 from wardian.server.routing import Admin, Who, routes
@@ -74,7 +75,7 @@ async def _with_sent(caller: Caller, app: App, pack: dict[str, Any], choose: dic
     if (served := app.spec.process) and not caller.may("admin"):
         raise Refusal(403, f"This server follows the pack {served.pack}, and no other.")
     settings = changed(caller.runs.settings)
-    settings.home = own_folder(settings, caller.user)  # Where a pack's prompt files are looked for.
+    settings.home = prompt_home(caller)
     app = await asyncio.to_thread(with_pack, app, pack, settings, choose)
     assert app.spec.process
     if any(app.spec.process.servers.values()):
