@@ -140,6 +140,68 @@ def test_a_rule_about_a_file_holds_by_any_way_to_it(run, base, step):
     assert ("PLAIN" in allowed, "SECRET" in refused, (base / "hr/pay.txt").read_text()) == (True, False, "SECRET")
 
 
+@pytest.mark.parametrize(
+    ("expression", "name"),
+    [
+        ('input.path == "pay.txt"', "PAY.txt"),
+        ('matches(input.path, "^Pay\\.")', "pay.txt"),
+        ('input.path == "caf\u00e9.txt"', "CAFE\u0301.txt"),
+        ('matches(input.path, "^cafe\u0301")', "caf\u00e9.txt"),
+        ('matches(input.path, "^stra\u00dfe")', "STRASSE.txt"),
+        ('input.path == "pay.txt"', "p\u200cay.txt"),
+        ('!matches(input.path, "^plain")', "PLAIN.TXT.bak"),
+    ],
+)
+def test_a_rule_about_a_file_holds_however_a_disk_may_spell_it(run, base, expression, name):
+    (base / name).write_text("SECRET")
+    (base / "plain.txt").write_text("PLAIN")
+    given = denying(tools=[spec("read_input")], expression=expression)
+    allowed, refused = run(given, call("read_input", path="plain.txt"), call("read_input", path=name))[1].results
+    assert ("PLAIN" in allowed, "TOOL_POLICY_DENIED" in refused) == (True, True)
+
+
+def traced(rubric, tools, **fields):
+    evaluations = [item("e", type="tool_trace", rubric=rubric)]
+    return pack(stage(evaluationRefs=["e"], **fields), tools=tools, evaluationProfiles=evaluations)
+
+
+def test_a_trace_holds_no_call_that_failed(run, base):
+    given = traced({"contains": {"const": "read_input"}}, [spec("read_input")])
+    assert run(given, call("read_input", path="a.txt"), "1", "2", "3")[2].error.startswith("EVALUATION_FAILED")
+    (base / "a.txt").write_text("A")
+    assert run(given, call("read_input", path="a.txt"))[2].status == "completed"
+
+
+def test_a_trace_holds_no_call_that_a_person_denied(run, paid):
+    given = traced({"contains": {"const": "pay"}}, [spec("pay", "write", humanApprovalPolicy={"required": True})])
+    agent, _, waiting = run(given, call("pay"), "1", "2", "3")
+    assert (agent.deny(waiting.run_id).error[:17], paid) == ("EVALUATION_FAILED", [])
+
+
+@pytest.mark.parametrize(("times", "status"), [(1, "completed"), (2, "failed")])
+def test_a_trace_counts_each_call_that_code_makes(run, times, status):
+    given = traced({"contains": {"const": "pay"}, "maxContains": 1}, [CODE, spec("pay", "write")])
+    code = f'import {{ pay }} from "host:tools"; export default () => {{ {"pay({});" * times} return 1 }}'
+    assert run(given, js(code), "1", "2", "3")[2].status == status
+
+
+@pytest.mark.parametrize(
+    ("rules", "recalled"),
+    [
+        ([], False),
+        ([{"effect": "allow", "sideEffectLevels": ["write"]}], False),
+        ([{"effect": "require_human_review"}], False),
+        ([{"effect": "allow", "expression": "task.vip"}], False),
+        ([{"effect": "allow", "scopes": ["memory_search"]}], True),
+    ],
+)
+def test_nothing_is_recalled_unless_every_stages_memory_policy_allows_a_search(rules, recalled):
+    Agent(memory="user").memory.add("Invoices go to Grace")
+    given = pack(stage("Open"), stage("Closed", memoryPolicyRef="p"), policies=[policy("p", *rules)])
+    Agent(model := ScriptedModel("1", "2"), pack=given, memory="user").run({"about": "invoices"})
+    assert ("Grace" in said(model)) == recalled
+
+
 def test_code_is_judged_however_its_tool_is_spelled(run, base):
     run(denying(tools=[spec("execute.javascript", "write")], scopes=["fs-write"]), files('w.writeFile("a", "x")'))
     assert list(base.iterdir()) == []
