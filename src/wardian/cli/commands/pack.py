@@ -146,7 +146,7 @@ def record(
             f"Wrote {path}. It holds the conversation and all that the tools read: look before you share it.{also}"
         )
 
-    client().do(save)
+    client().here(save)
 
 
 @pack.command()
@@ -162,7 +162,7 @@ def test(file: str, overlays: tuple[str, ...], name: str | None, report: str | N
     async def replay(runs: "Runs") -> list[Outcome]:
         return [outcome for loaded in packs for outcome in await Suite(runs, loaded).test()]
 
-    if not (outcomes := cli.do(replay)):
+    if not (outcomes := cli.here(replay)):
         raise UsageError(f"{file} has no cases. `wardian pack record` makes one from a run.")
     failed = sum(bool(outcome.failure) for outcome in outcomes)
     if cli.json:

@@ -15,11 +15,11 @@ from wardian.runtime.records.replay import replay
 from wardian.runtime.records.trace import Line as Traced
 from wardian.runtime.records.trace import events_of
 from wardian.runtime.runs import DECISIONS
-from wardian.server.accounts import Identity
 from wardian.server.callers import Caller
+from wardian.server.decisions import decide
 from wardian.server.http import Body, Id, Line, Refusal, RunId, iso, ok
 from wardian.server.routing import RequiredKey, Who, routes
-from wardian.server.views import View, line_view, run_view, task_view
+from wardian.server.views import View, line_view, task_view
 from wardian.store.store import RunInfo, Store
 
 router = routes("chat", "/runtime/runs/{runId}")
@@ -52,32 +52,6 @@ class History:
                 tasks[-1] |= {"status": decided or "cancelled", "revision": 2, "decidedAt": iso(stored.at)}
         assert state.run
         return cls(state.run, revision, path, tasks)
-
-
-def needs_a_role(wait: ev.Wait | None) -> bool:
-    return bool(wait and wait.detail.get("approverRole"))
-
-
-async def decide(
-    caller: Caller, run: str, decision: ev.Decision, text: str, task: str | None = None, subject: str | None = None
-) -> View:
-    """`task` and `subject` say what the person was shown. A review that names a role is the owner's to pass."""
-    admin = caller.may("admin")
-    await caller.tokens_left()
-    for other in await caller.store.runs("id = ? AND user_id != ?", run, caller.user) if admin else ():
-        if needs_a_role((await caller.store.result(run)).pending):
-            caller.touched = other.session
-            caller = Caller(caller.server, Identity(other.user_id), caller.key and f"owner {caller.key}")
-    info = await caller.run(run)
-    wait = (await caller.store.result(info.id)).pending
-    if needs_a_role(wait) and decision != "deny" and not admin:
-        raise Refusal(403, "That review names a role, so only the server's owner can approve it.")
-    shown = task_view(info, wait) if wait else {}
-    if task not in (None, shown.get("id")) or subject not in (None, shown.get("subjectHash")):
-        raise Refusal(409, f"Run {run} no longer waits for that. Look at it again.", "HUMAN_TASK_STALE")
-    await caller.runs.decide(run, decision, text, wait, caller.key)
-    info = await caller.run(run)
-    return await run_view(caller.store, info) | {"stalled": await caller.server.stalled(info)}
 
 
 async def _lines(caller: Caller, info: RunInfo, trace: bool = True) -> list[Traced]:

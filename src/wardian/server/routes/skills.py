@@ -18,7 +18,7 @@ from wardian.server.callers import Caller
 from wardian.server.http import Body, Id, Refusal, ok
 from wardian.server.routing import Admin, Who, routes
 from wardian.server.views import View
-from wardian.skills import front_matter, library
+from wardian.skills import front_matter, library, shared
 from wardian.skills.library import MAX_BYTES, Skill
 
 router = routes("skills", "/skills")
@@ -26,8 +26,7 @@ Name = Annotated[Id, Path()]
 
 
 def _folder(caller: Caller, enabled: bool = True) -> File:
-    """The library passes over a folder whose name begins with a dot."""
-    return File(caller.runs.settings["skills_dir"], "" if enabled else ".disabled")
+    return File(caller.runs.settings["skills_dir"], "" if enabled else shared.DISABLED)
 
 
 def _skills(caller: Caller) -> dict[str, Skill]:
@@ -48,7 +47,7 @@ def _view(skill: Skill) -> View:
     return {
         "id": skill.name, "name": skill.name, "description": skill.description, "triggers": skill.triggers,
         "allowedTools": skill.allowed_tools, "source": "bundled" if skill.bundled else "installed",
-        "enabled": skill.path.parent.parent.name != ".disabled",
+        "enabled": skill.path.parent.parent.name != shared.DISABLED,
     }  # fmt: skip
 
 
@@ -144,6 +143,7 @@ async def install_skill(body: Install, caller: Admin) -> Response:
             draft.replace(file)
     except Failure as failure:
         raise Refusal(400, f"The skill cannot be installed. {failure}", "SKILL_INVALID") from None
+    await shared.publish(caller.store, caller.user, file, data)
     return ok(_view(_find(caller, name)) | {"sha256": sha256(data).hexdigest()}, 201)
 
 
@@ -164,11 +164,15 @@ class Toggle(Body):
 @router.patch("/{name}")
 async def toggle_skill(name: Name, body: Toggle, caller: Admin) -> Response:
     _move(caller, _find(caller, name, own=True), body.enabled)
-    return ok(_view(_find(caller, name)))
+    moved = _find(caller, name)
+    await shared.publish(caller.store, caller.user, moved.path, moved.path.read_bytes())
+    return ok(_view(moved))
 
 
 @router.delete("/install/{name}")
 async def uninstall_skill(name: Name, caller: Admin) -> Response:
     """Any files beside its SKILL.md stay."""
-    library.load(str(_find(caller, name, own=True).path.parent.parent)).delete(name)
+    file = _find(caller, name, own=True).path
+    library.load(str(file.parent.parent)).delete(name)
+    await shared.publish(caller.store, caller.user, file, None)
     return ok({"id": name})

@@ -10,24 +10,21 @@ from wardian.core import events as ev
 from wardian.core.failures import Failure, suggest
 from wardian.core.messages import ToolCall
 from wardian.gate.tool import Tool
-from wardian.plugins.mcp.config import digest
+from wardian.runtime.toolbox import callable_tools, tool_view
 from wardian.server.callers import Caller
+from wardian.server.decisions import decide
 from wardian.server.http import Body, Id, Line, Refusal, RunId, ok
-from wardian.server.routes.history import decide
 from wardian.server.routing import Who, routes
 from wardian.server.views import View, run_view
 from wardian.store.store import RunInfo
-from wardian.tools.catalog import BUILT_IN, LISTED, RARE, READS
+from wardian.tools.catalog import BUILT_IN
 from wardian.tools.mcp import call_mcp
 
 router = routes("tools")
-_LEVELS = {"read": "read", "wait": "none", "checkable": "write", "composite": None}
 
 
 async def _offered(caller: Caller) -> dict[str, Tool[..., Any]]:
-    """A pack's agent runs nothing but its workflow."""
-    app = await caller.agent()
-    return {} if app.spec.process else {tool.name: tool for tool in (*LISTED, *RARE)} | app.tools
+    return callable_tools(await caller.agent())
 
 
 async def _find(caller: Caller, name: str) -> Tool[..., Any]:
@@ -37,25 +34,15 @@ async def _find(caller: Caller, name: str) -> Tool[..., Any]:
     raise Refusal(404, f"There is no tool {name!r}. {suggest(name, tools)}", "TOOL_NOT_FOUND")
 
 
-def _described(tool: Tool[..., Any]) -> View:
-    """A composite has no level of its own: each tool that it calls passes the gate."""
-    contract, level = tool.contract, "read" if tool.name in READS else _LEVELS.get(tool.effect, "external_effect")
-    return {
-        "id": tool.name, "name": tool.name, "description": contract.description, "revision": digest(contract),
-        "inputSchema": contract.parameters, "sideEffectLevel": level,
-        "effect": tool.effect, "source": "local" if tool.name in BUILT_IN else "custom",
-    }  # fmt: skip
-
-
 @router.get("/tools")
 async def list_tools(caller: Who) -> Response:
     """Those of MCP servers are at /mcp/capabilities."""
-    return ok([*map(_described, (await _offered(caller)).values())])
+    return ok([*map(tool_view, (await _offered(caller)).values())])
 
 
 @router.get("/tools/{name}")
 async def get_tool(name: Annotated[Id, Path()], caller: Who) -> Response:
-    return ok(_described(await _find(caller, name)))
+    return ok(tool_view(await _find(caller, name)))
 
 
 async def _invocation(caller: Caller, info: RunInfo) -> View:
