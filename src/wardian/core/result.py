@@ -1,6 +1,6 @@
 """How a run stands, for the person who started it."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import msgspec
 from msgspec import Struct
@@ -9,8 +9,15 @@ from wardian.core.events import RunKind, Status, Wait
 from wardian.core.messages import Usage
 from wardian.core.state import Run
 
+if TYPE_CHECKING:  # A default needs Python 3.13, and only type checkers read it.
+    import typing_extensions
 
-class Result(Struct, frozen=True):
+    Output = typing_extensions.TypeVar("Output", covariant=True, default=Any)
+else:
+    Output = TypeVar("Output", covariant=True)
+
+
+class Result(Struct, Generic[Output], frozen=True):
     """`output` is the answer: text, an instance of the agent's output type, or what a handler returned.
 
     `files` holds the real paths that the run wrote. `pending` says what a waiting or quarantined run needs.
@@ -19,7 +26,7 @@ class Result(Struct, frozen=True):
     session_id: str
     run_id: str
     status: Status
-    output: Any = None
+    output: Output = cast(Any, None)
     files: tuple[str, ...] = ()
     usage: Usage = Usage()
     error: str | None = None
