@@ -70,7 +70,7 @@ async def run_call(gate: Gate, call: Call, tools: Tools, fresh: bool) -> ev.Wait
                 raise Failure(request.problem)
             name, arguments = unwrap(request.name, msgspec.json.decode(request.arguments))
             if (allowed := ctx.run.brief.tools) and name not in allowed:
-                raise Failure(f"The skill in use does not allow {name}. It allows: {', '.join(allowed)}.")
+                raise Failure(f"This run does not allow {name}. It allows: {', '.join(allowed)}.")
             if not (tool := tools.get(name)):
                 raise Failure(f"There is no tool {name!r}. {suggest(name, tools)}")
             outcome = await _invoke(ctx, tool, arguments)
