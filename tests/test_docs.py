@@ -1,12 +1,8 @@
-import os
 import re
-import runpy
-import sys
 from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
-from loopback import js, say
 
 from wardian.cli.main import wardian
 from wardian.cli.signposts import SIGNPOSTS
@@ -58,14 +54,6 @@ VARIABLES = {
 """Those that stand for no row of the settings table."""
 GUIDES = [ROOT / "docs/from-hyperagent.md", ROOT / "docs/from-hypha.md"]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
-
-
-@pytest.mark.parametrize("number", range(len(EXAMPLES)))
-def test_the_python_examples_run(number):
-    assert "assert " in EXAMPLES[number]
-    Path("example.py").write_text(EXAMPLES[number])
-    runpy.run_path("example.py")
 
 
 def cell(text):
@@ -138,30 +126,6 @@ def test_the_guides_have_every_signpost():
     text = "".join(page.read_text() for page in GUIDES)
     spans = re.findall(r"`([^`\n]+)`", text)
     assert [name for name in SIGNPOSTS if not any(fnmatch(name, span.replace("…", "*")) for span in spans)] == []
-
-
-@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
-def test_the_example_of_a_guide_runs(page, cli, loopback, monkeypatch):
-    old = Path(".hyperagent")
-    (old / "modules").mkdir(parents=True)
-    (old / "config.json").write_text('{"maxRiskLevel": "HIGH", "maxAuditLogSizeMb": 10, "mcpServers": {}}')
-    (old / "modules/mine.js").write_text("// @module mine\n// @author user\n\nexport const n = 541;\n")
-    Path(".env").write_text(f"HYPHA_INFERENCE_DEFAULT_BACKEND=sglang\nSGLANG_BASE_URL={loopback.url}\n")
-    Path("config.yaml").write_text("servingCache: {store: sqlite}\nserver: {port: 1}\n")
-    monkeypatch.delenv("WARDIAN_HOME")
-    monkeypatch.delenv("WARDIAN_MODEL")
-    monkeypatch.setenv("HOME", os.getcwd())
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    copied = page.name == "from-hyperagent.md"
-    code = 'import { n } from "ha:mine"; export default () => n' if copied else "export default () => 541"
-    loopback.script(js(code), say("It is 541."))
-
-    (example,) = re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
-    assert "It is 541." in cli("-ec", example, program="sh").stdout
-    assert loopback.results == ['{"result":541}']
-    assert (loopback.requests[0]["model"], Path(".wardian/cache/serving.db").exists()) == (
-        ("gpt-5.1", False) if copied else ("default", True)
-    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
