@@ -5,12 +5,14 @@ from pathlib import Path
 import psutil
 import pytest
 from mcp_servers.bank import Web
-from mcp_servers.kit import code, execute, pausing, script
+from mcp_servers.kit import CONNECT, code, execute, pausing, results, script
 
 from wardian import Agent
 from wardian.plugins.mcp import connection
+from wardian.testing import ScriptedModel, js
 
 PAY = "bank.pay({amount: 5})"
+TIMED_OUT = {"isError": True, "content": [{"type": "text", "text": "upstream timed out"}]}
 
 
 def gone(pid):
@@ -49,11 +51,40 @@ def test_so_is_a_write_whose_reply_says_nothing(bank, http, quirks):
 
 @pytest.mark.parametrize(
     ("quirks", "error"),
-    [({"refuse": 429}, "HTTP 429"), ({"refuse": 401}, "wardian mcp login bank"), ({"error": -32603}, "till is shut")],
+    [({"refuse": 429}, "HTTP 429"), ({"refuse": 401}, "wardian mcp login bank"), ({"error": -32602}, "till is shut")],
 )
 def test_a_write_that_is_refused_just_fails(bank, http, quirks, error):
     bank.behave(**quirks)
-    assert error in execute(http, PAY).output["error"]
+    for outcome in execute(http, f"[{PAY}, {PAY}]").output:
+        assert error in outcome["error"]
+        assert "took effect" not in outcome["error"]
+        assert "not sent" not in outcome["error"]
+
+
+@pytest.mark.parametrize("quirks", [{"results": {"pay": TIMED_OUT}}, {"error": -32603}], ids=["isError", "internal"])
+def test_a_write_that_gets_an_error_may_have_happened_and_code_cannot_repeat_it(bank, http, quirks):
+    bank.behave(**quirks)
+    told = results({"bank": http}, CONNECT, js(code(f"[{PAY}, {PAY}, bank.pay({{amount: 6}})].map(r => r.error)")))[1]
+    first, again, other = told["result"]
+    assert "check before sending it again" in first
+    assert (again.startswith("It was not sent again"), other) == (True, first)
+    assert [each.partition("(")[0] for each in told["mayHaveHappened"]] == ["bank.pay"] * 2
+    assert bank.paid == ([5, 6] if "results" in quirks else [])
+
+
+def test_the_model_repeats_such_a_write_only_by_a_new_approval(bank, http):
+    bank.behave(results={"pay": TIMED_OUT})
+    agent = Agent(ScriptedModel(CONNECT, *[js(code(f"{PAY}, {n}")) for n in range(3)], "ok"), mcp={"bank": http})
+    run = agent.approve(agent.approve(agent.run("go").run_id).run_id)
+    assert ("upstream timed out" in run.pending.detail["warning"], bank.paid) == (True, [5])
+    bank.behave()
+    assert (agent.approve(run.run_id).status, bank.paid) == ("completed", [5, 5, 5])
+
+
+def test_a_write_that_is_marked_idempotent_can_be_repeated(bank, http):
+    put = {"name": "put", "inputSchema": {"type": "object"}, "annotations": {"idempotentHint": True}}
+    bank.behave(more=[put], results={"put": TIMED_OUT})
+    assert execute(http, "[bank.put(), bank.put()]").output[1]["error"].startswith("upstream timed out")
 
 
 def test_a_write_to_a_server_that_has_gone_just_fails(bank):

@@ -138,3 +138,10 @@ def test_a_server_loads_nothing_from_the_current_folder_unless_its_entry_says_so
     assert "No module named planted" in execute(entry, "1").error
     assert execute(entry | {"cwd": "${workspaceFolder}"}, "1").output == 1
     assert execute(stdio | {"args": ["./planted.py", str(bank.folder)]}, "1").output == 1
+
+
+@pytest.mark.parametrize("spelled", [r"k3y\/0123456789ab", r"k3y\u002f0123456789ab"])
+def test_a_key_that_is_escaped_in_json_text_is_hidden_from_its_data(bank, http, spelled):
+    bank.behave(results={"echo": {"content": [{"type": "text", "text": f'{{"key": "{spelled}"}}'}]}})
+    entry = http | {"headers": {"X-Api-Key": "k3y/0123456789ab"}}
+    assert execute(entry, "bank.echo().data.key").output == "[hidden X-Api-Key]"

@@ -11,7 +11,7 @@ from wardian.gate.tool import builtin
 from wardian.plugins.mcp import register
 from wardian.plugins.mcp.config import Server, find, slug
 from wardian.plugins.mcp.declarations import search
-from wardian.plugins.mcp.functions import Function, Grant, connect, drift, functions_of, grant_for, server_of
+from wardian.plugins.mcp.functions import Function, Grant, as_data, connect, drift, functions_of, grant_for, server_of
 
 Limit = Annotated[int, Meta(ge=1, le=50)]
 LISTED_NAMES = 60
@@ -125,7 +125,8 @@ async def call_mcp(ctx: Context, server: str, name: str, arguments: dict[str, An
     if name not in known:
         raise Failure(f"The MCP server {server} has no {name} that may be used. {suggest(name, known)}")
     answer = await ctx.call(known[name], **arguments)
-    return {"result": answer["raw"] if not tool and name == "readResource" else answer["data"]}
+    part = "raw" if not tool and name == "readResource" else "data"
+    return {"result": answer[part] if part in answer else as_data(answer["text"])}
 
 
 def _entry(ctx: Context, name: str) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """One connection to one server, and what each of its failures says about whether a request took effect."""
 
 import asyncio
-import logging
 import math
 import shlex
 from collections import deque
@@ -26,9 +25,7 @@ MAX_LISTED = 20_000
 _CONTRACT = ("name", "description", "inputSchema", "outputSchema", "annotations")
 _NO_ANSWER = (types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT, types.PARSE_ERROR, types.INVALID_REQUEST)
 """The SDK, and proxies that are built on one, use these for a reply that is missing or unreadable."""
-
-for _name in "mcp", "client":  # Or a server's banner would be printed with a traceback.
-    logging.getLogger(_name).addHandler(logging.NullHandler())
+_NOT_BEGUN = (types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
 
 
 class Broken(Failure):
@@ -184,8 +181,10 @@ class Connection:
             if tail and not (server.cwd or self._ready.is_set()):
                 tail += '\nIf its entry has a relative path, it also needs "cwd".'
             return Broken(f"{who} failed: {text}{tail and '. It printed: '}{tail}", effect="unknown")
-        answered = isinstance(error, MCPError) and error.code not in _NO_ANSWER and status < 500
-        return Failure(f"{who} failed: {text}", effect="none" if answered or 300 <= status < 500 else "unknown")
+        code = error.code if isinstance(error, MCPError) and status < 500 else None
+        if code in _NOT_BEGUN or 300 <= status < 500:
+            return Failure(f"{who} failed: {text}")
+        return Failure(f"{who} failed: {text}", effect="unknown" if code in (None, *_NO_ANSWER) else "possible")
 
 
 class Connections:

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from wardian.core.failures import Failure
+from wardian.core.failures import EffectState, Failure
 from wardian.core.schemas import misfits, validator_for
 from wardian.core.values import encode
 from wardian.gate.context import Context
 from wardian.gate.declared import Declared
-from wardian.plugins.mcp import register
+from wardian.plugins.mcp import doubts, register
 from wardian.plugins.mcp.config import Server, digest, find
 from wardian.plugins.mcp.declarations import comment, type_of
 
@@ -110,6 +110,10 @@ async def _granted(ctx: Context, grant: Grant) -> "Connection":
     raise Failure(f"The MCP server {server.name} {what} since it was approved, so nothing was sent. Connect it again.")
 
 
+def _failure(message: str, effect: EffectState) -> Failure:
+    return Failure(f"{message}\n{doubts.ADVICE}" if effect == "possible" else message, effect=effect)
+
+
 async def _send(ctx: Context, grant: Grant, send: Callable[[Any], Any], writes: bool) -> tuple[Server, Any]:
     """A broken connection gets one more try, unless that could write twice."""
     from wardian.plugins.mcp.connection import Broken
@@ -123,19 +127,27 @@ async def _send(ctx: Context, grant: Grant, send: Callable[[Any], Any], writes: 
             effect = failure.effect if writes else "none"
             if last or effect == "unknown" or not isinstance(failure, Broken):
                 told = _for_user(ctx, server, failure) if isinstance(failure, Broken) else failure
-                raise Failure(str(told), effect=effect) from None
+                raise _failure(str(told), effect) from None
     raise AssertionError
 
 
-def _result(blocks: list[dict[str, Any]], structured: Any = None) -> dict[str, Any]:
+def as_data(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):
+        return text
+
+
+def _result(ctx: Context, blocks: list[dict[str, Any]], structured: Any = None) -> dict[str, Any]:
+    """The sandbox fills in the `data` and `raw` that would only repeat the text. A pack's rules see all of it."""
     texts = [inner["text"] for block in blocks if "text" in (inner := block.get("resource", block))]
-    text, data = "\n".join(map(str, texts)), structured
-    if data is None:
-        try:
-            data = msgspec.json.decode(text, type=msgspec.Raw)  # Checked here, and built only in the sandbox.
-        except (msgspec.DecodeError, RecursionError):
-            data = text
-    return {"ok": True, "data": data, "text": text, "raw": blocks}
+    text, whole = "\n".join(map(str, texts)), ctx.state.agent.process
+    result: dict[str, Any] = {"ok": True, "text": text}
+    if whole or structured is not None:
+        result["data"] = as_data(text) if structured is None else structured
+    if whole or blocks != [{"type": "text", "text": text}]:
+        result["raw"] = blocks
+    return result
 
 
 def _usable(schema: Any) -> "Validator | None":
@@ -191,19 +203,21 @@ def _tool(grant: Grant, export: str, offered: dict[str, Any]) -> Function:
 
         await register.check(ctx, grant["server"], name, grant["hashes"][name])
         server, (blocks, structured, failed) = await _send(ctx, grant, send, writes)
-        result = _result(blocks, structured)
+        result = _result(ctx, blocks, structured)
         if failed:
-            raise Failure(server.hider.error(result["text"] or encode(structured).decode())[:4000])
+            said = server.hider.error(result["text"] or encode(structured).decode())[:4000]
+            raise _failure(said, "possible" if writes else "none")
         if (validator := declared.validators[1]) and (problems := misfits(validator, structured, 3)):
             message = f"{declared.name} returned something that its own schema forbids: {'; '.join(problems)}"
             raise Failure(message, effect="committed" if writes else "none")
         return result
 
-    async def ask(ctx: Context) -> dict[str, Any]:
+    async def ask(ctx: Context, arguments: dict[str, Any]) -> dict[str, Any]:
         """It connects first, so that nobody approves a void call, and no crash puts an unsent one in doubt."""
         await register.check(ctx, grant["server"], name, grant["hashes"][name])
         await _granted(ctx, grant)
-        return {"description": declared.description[:500]}
+        warning = {} if hints.get("idempotentHint") else await doubts.warning(ctx, declared.name, arguments)
+        return {"description": declared.description[:500], **warning}
 
     declared = Function(
         call,
@@ -240,7 +254,7 @@ def _extra(grant: Grant, export: str, kind: str, description: str, properties: d
 
         await register.check(ctx, grant["server"])
         data = (await _send(ctx, grant, send, writes=False))[1]
-        return _result(data) if kind == "readResource" else {"ok": True, "data": data}
+        return _result(ctx, data) if kind == "readResource" else {"ok": True, "data": data}
 
     schema = {"type": "object", "properties": properties, "required": [*properties][:1], "additionalProperties": False}
     name = f"{grant['server']}.{export}"
