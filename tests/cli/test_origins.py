@@ -1,7 +1,9 @@
 """What people who come from HyperAgent or hypha type."""
 
 import json
+import os
 import sys
+from pathlib import Path
 
 import pytest
 from loopback import js, say
@@ -30,8 +32,33 @@ def test_a_command_of_theirs_names_ours(wardian):
     assert "No such command" in wardian("runs", "chat", exits=2)
 
 
-def test_a_built_in_plugin_needs_no_approval(wardian):
-    assert "/plugin enable fetch" in wardian("plugins", "approve", "fetch", exits=2)
+@pytest.mark.parametrize("verb", ["audit", "approve", "unapprove"])
+def test_a_built_in_plugin_is_always_approved(wardian, verb):
+    assert "/plugin enable fetch" in wardian("plugins", verb, "fetch")
+
+
+def test_the_setup_flags_add_servers(wardian, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("GITHUB_TOKEN", "not-a-real-token")
+    for flag in "everything", "github", "filesystem", "filesystem":
+        wardian(f"--mcp-setup-{flag}")
+    assert (tmp_path / "mcp-files").is_dir()
+    assert "--force" in wardian("--mcp-setup-filesystem", "my notes", exits=2)
+    wardian("--mcp-setup-filesystem", "my notes", "--force")
+    wardian("--mcp-add-http", "crm", "https://crm.example/mcp")
+    assert "NAME URL" in wardian("--mcp-add-http", "crm", exits=2)
+    assert [row.get("url") or row["command"] for row in json.loads(wardian("--json", "--mcp-show-config"))] == [
+        "npx -y @modelcontextprotocol/server-everything",
+        "https://api.githubcopilot.com/mcp/readonly",
+        f"npx -y @modelcontextprotocol/server-filesystem '{Path('my notes').resolve()}'",
+        "https://crm.example/mcp",
+    ]
+
+
+def test_hyphas_env_file_names_no_server(wardian, loopback, monkeypatch):
+    monkeypatch.setattr("os.environ", dict(os.environ))
+    Path(".env").write_text(f"HYPHA_BASE_URL={loopback.url}/api/v1")
+    assert wardian("--env-file", ".env", "--prompt", "go") == "done\n"
 
 
 def test_repeated_profiles_and_skills_add_up(wardian, loopback, monkeypatch):

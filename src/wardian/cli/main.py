@@ -9,6 +9,7 @@ import click
 from wardian.cli import show
 from wardian.cli.commands.account import login, logout, whoami
 from wardian.cli.commands.artifacts import artifacts, workspaces
+from wardian.cli.commands.catalogue import tools, usage, workflows
 from wardian.cli.commands.doctor import doctor
 from wardian.cli.commands.mcp import mcp
 from wardian.cli.commands.memory import memory
@@ -19,7 +20,7 @@ from wardian.cli.commands.serve import serve
 from wardian.cli.commands.storage import sessions, store
 from wardian.cli.commands.worker import worker
 from wardian.cli.options import client, parse_json, paths, read_bytes, read_text, run_flags
-from wardian.cli.signposts import signpost
+from wardian.cli.signposts import respelled, signpost
 from wardian.core.failures import UsageError, WardianError
 from wardian.runtime.settings import SWITCH, Setting
 
@@ -60,6 +61,9 @@ attach_flag = click.option(
         serve,
         sessions,
         store,
+        tools,
+        usage,
+        workflows,
         worker,
         login,
         logout,
@@ -174,12 +178,21 @@ def completion(shell: str) -> None:
     shell_complete(wardian, {}, "wardian", "_WARDIAN_COMPLETE", f"{shell}_source")
 
 
+def _run(args: list[str]) -> Any:
+    try:
+        return wardian.main(args, standalone_mode=False, prog_name="wardian")
+    except click.NoSuchOption as error:
+        if error.ctx and not error.ctx.parent and (ours := respelled(args, error.option_name)):
+            return _run(ours)
+        raise
+
+
 def main() -> None:
     for stream in sys.stdin, sys.stdout, sys.stderr:
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(encoding="utf-8", errors="replace")
     try:
-        code = wardian.main(standalone_mode=False, prog_name="wardian")
+        code = _run(sys.argv[1:])
     except click.ClickException as error:
         if instead := signpost(error):
             show.note(instead, fg="red")

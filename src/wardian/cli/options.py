@@ -32,7 +32,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 MAX_FILE_BYTES = 32 << 20
 _REMOTE = (
     "exec", "runs", "memory", "artifacts list", "artifacts show", "artifacts get", "artifacts delete", "pack run",
-    "sessions list", "sessions show", "login", "logout", "whoami",
+    "sessions list", "sessions show", "login", "logout", "whoami", "tools", "usage", "workflows",
 )  # fmt: skip
 _HERE = ("serve", "worker", "doctor", "pack check", "pack test")
 """These are about this machine, so a variable that names a server does not concern them."""
@@ -113,14 +113,15 @@ def run_flags(command: F) -> F:
 def client() -> "Client":
     ctx = click.get_current_context()
     flags = dict(ctx.meta.get("flags", {}))
+    hyphas = os.environ.get("HYPHA_BASE_URL")  # Its stock .env sets this, whether or not a server runs.
     if env_file := flags.get("env_file"):
         from dotenv import load_dotenv
 
         load_dotenv(stream=StringIO(read_text(env_file)))
     command = ctx.command_path.removeprefix(ctx.find_root().command_path).strip()
     names = {command, command.partition(" ")[0]}
-    variables = () if names.intersection(_HERE) else ("WARDIAN_SERVER", "HYPHA_BASE_URL")
-    sources = {"--server": flags.pop("server")} if "server" in flags else {v: os.environ.get(v) for v in variables}
+    variables = {"WARDIAN_SERVER": os.environ.get("WARDIAN_SERVER"), "HYPHA_BASE_URL": hyphas}
+    sources = {"--server": flags.pop("server")} if "server" in flags else {} if names.intersection(_HERE) else variables
     for source, server in sources.items():
         if server:
             from wardian.cli.remote.runs import RemoteClient

@@ -41,18 +41,34 @@ def list_plugins() -> None:
         show.out(f"{each['name']:{max(len(other['name']) for other in entries)}}  {about}")
 
 
-def audited(cli: "Client", name: str, session: str | None = None) -> "tuple[Package, Audit]":
+def _built_in(cli: "Client", name: str) -> bool:
+    """If so, it prints what stands in for an audit."""
+    from wardian.plugins.catalog import PLUGINS
+
+    if plugin := PLUGINS.get(name):
+        facts = {"name": name, "builtIn": True, "description": plugin.description, "risk": plugin.risk}
+        text = (
+            f"{name} is part of Wardian, so its code is always approved. {plugin.description}\n  risk: {plugin.risk}\n"
+            f"It is off in each session until you grant it: /plugin enable {name}"
+        )
+        show.out(show.as_json(facts) if cli.json else text)
+    return bool(plugin)
+
+
+def audit(cli: "Client", name: str, session: str | None = None) -> None:
+    if not _built_in(cli, name):
+        _audited(cli, name, session)
+
+
+def _audited(cli: "Client", name: str, session: str | None) -> "tuple[Package, Audit]":
     """It prints the audit, and raises if the plugin would be refused. The source goes to the `session`'s model."""
     from wardian.core.messages import UserMessage
     from wardian.models.model import Prompt
     from wardian.models.providers import pending_download, resolve
-    from wardian.plugins.catalog import PLUGINS
     from wardian.plugins.custom.audit import audit
     from wardian.plugins.custom.enabling import terms
     from wardian.plugins.custom.package import load
 
-    if name in PLUGINS:
-        raise UsageError(f"{name} is built in, so it needs no audit or lasting approval. Use: /plugin enable {name}")
     package = load(cli.settings.chosen, name)
 
     async def judge(runs: "Runs") -> "Audit":
@@ -67,7 +83,7 @@ def audited(cli: "Client", name: str, session: str | None = None) -> "tuple[Pack
 
         return await audit(package, consult)
 
-    result = cli.do(judge)
+    result = cli.here(judge)
     if cli.json:
         facts = {"name": name, "contentHash": package.hash, "permissions": package.manifest.permissions}
         show.out(show.as_json(facts | {"audit": result}))
@@ -79,12 +95,12 @@ def audited(cli: "Client", name: str, session: str | None = None) -> "tuple[Pack
     return package, result
 
 
-@plugins.command()
+@plugins.command("audit")
 @click.argument("name")
 @run_flags
-def audit(name: str) -> None:
+def audit_plugin(name: str) -> None:
     """Scan a plugin and have the model read it. Exits 1 if it would be refused."""
-    audited(client(), name)
+    audit(client(), name)
 
 
 @plugins.command("approve")
@@ -102,7 +118,9 @@ def approve(cli: "Client", name: str, session: str | None = None) -> None:
     from wardian.cli.client import at_a_terminal
     from wardian.plugins.custom.audit import set_approval
 
-    result = audited(cli, name, session)
+    if _built_in(cli, name):
+        return
+    result = _audited(cli, name, session)
     if at_a_terminal() and not (cli.json or cli.settings["auto_approve"]):
         click.confirm("Approve?", err=True, abort=True)
     set_approval(cli.settings.home, name, result)
@@ -121,6 +139,8 @@ def unapprove(cli: "Client", name: str) -> None:
     from wardian.core.failures import suggest
     from wardian.plugins.custom.audit import approvals, set_approval
 
+    if _built_in(cli, name):
+        return
     home = cli.settings.home
     if name not in (known := approvals(home)):
         raise UsageError(f"No plugin {name!r} is approved. {suggest(name, known)}")

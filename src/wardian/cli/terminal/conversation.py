@@ -200,7 +200,7 @@ class Conversation:
 
     def state(self) -> State:
         session = self.session
-        return self.client.do(lambda runs: runs.store.fold(session))[0] if session else State()
+        return self.client.here(lambda runs: runs.store.fold(session))[0] if session else State()
 
     def runs(self, requests: bool = False, limit: int = 2**31) -> "list[RunInfo]":
         """This session's, newest first."""

@@ -44,7 +44,7 @@ def _in_store(talk: "Conversation") -> bool:
 def _stored(talk: "Conversation", work: "Callable[[Workspace], Awaitable[T]]") -> T:
     from wardian.store.workspaces import Workspace
 
-    return talk.client.do(lambda runs: work(Workspace(runs.store, runs.user, MODULES)))
+    return talk.client.here(lambda runs: work(Workspace(runs.store, runs.user, MODULES)))
 
 
 def _modules(talk: "Conversation") -> list[str]:
@@ -137,15 +137,15 @@ def _manage(talk: "Conversation", name: str, **arguments: Any) -> None:
         talk.settings.chosen.pop("base_dir", None)
 
 
-@command("/plugin audit", "NAME", _custom)
+@command("/plugin audit", "NAME", _plugins)
 def plugin_audit(talk: "Conversation", name: str) -> None:
     """Scan a custom plugin, and have the model read it."""
-    from wardian.cli.commands.plugins import audited
+    from wardian.cli.commands.plugins import audit
 
-    audited(talk.client, name, talk.session)
+    audit(talk.client, name, talk.session)
 
 
-@command("/plugin approve", "NAME", _custom)
+@command("/plugin approve", "NAME", _plugins)
 def plugin_approve(talk: "Conversation", name: str) -> None:
     """Audit a custom plugin, and keep the result until it changes."""
     from wardian.cli.commands.plugins import approve
@@ -199,7 +199,11 @@ def mcp_list(talk: "Conversation") -> None:
 @command("/mcp approve", "NAME", _servers, "The same as /mcp enable.")
 @command("/mcp enable", "NAME", _servers)
 def mcp_enable(talk: "Conversation", name: str) -> None:
-    """Approve and connect a server, for this session."""
+    """Log in to a server if need be, and connect it for this session."""
+    from wardian.cli.commands.mcp import log_in_if_needed
+
+    if talk.prompt:
+        log_in_if_needed(talk.client, name)
     # If it is connected already, what would be asked is about a change, which the user has not seen.
     fresh = not any(grant.get("server") == name for grant in talk.state().holdings.plugins.values())
     done = talk.call("manage_mcp", int(fresh), action="connect", name=name)

@@ -1,5 +1,6 @@
 """Slash commands for what is remembered between sessions."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from wardian.cli import show
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 LISTED = 20
 
 
-def _show(talk: "Conversation", records: "list[Record]") -> None:
+def _show(talk: "Conversation", records: "Sequence[Record]") -> None:
     talk.table([(r.id, r.source.by, show.one_line(r.content, 300)) for r in records], "No memories.")
 
 

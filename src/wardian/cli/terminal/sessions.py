@@ -16,8 +16,8 @@ from wardian.core.result import Result
 
 if TYPE_CHECKING:
     from wardian.cli.client import Client
+    from wardian.cli.protocols import AnyRuns
     from wardian.cli.terminal.conversation import Conversation
-    from wardian.runtime.runs import Runs
     from wardian.store.store import RunInfo
 
 LISTED = 15
@@ -32,7 +32,7 @@ def spent(usage: Usage, cost: float | None) -> str:
 def _results(talk: "Conversation") -> list[Result]:
     found = [info for info in talk.runs() if info.kind != "undo"]
 
-    async def results(runs: "Runs") -> list[Result]:
+    async def results(runs: "AnyRuns") -> list[Result]:
         return [await runs.result(info.id) for info in reversed(found)]
 
     return talk.client.do(results)
@@ -85,7 +85,7 @@ def sessions(talk: "Conversation", everything: str = "") -> None:
         talk.say(f"/sessions --all shows {len(rows) - LISTED} more.")
 
 
-async def session_named(runs: "Runs", name: str) -> str:
+async def session_named(runs: "AnyRuns", name: str) -> str:
     """The start of an id will do, with or without `ses_`."""
     try:
         return await runs.session(name)
@@ -135,7 +135,7 @@ def fork(talk: "Conversation") -> None:
 
     if not (origin := talk.session):
         raise UsageError("This session is still empty.")
-    talk.session = talk.client.do(lambda runs: branch(runs, origin))
+    talk.session = talk.client.here(lambda runs: branch(runs, origin))
     talk.say(f"This is now {talk.session}. Files are not copied.\nTo go back: /resume {origin}")
 
 
@@ -156,7 +156,7 @@ def tokens(talk: "Conversation") -> None:
     """Show this session's tokens and cost."""
     used = [result for result in _results(talk) if result.kind == "prompt"]
 
-    async def costs(runs: "Runs") -> list[float | None]:
+    async def costs(runs: "AnyRuns") -> list[float | None]:
         return [await runs.cost(result.run_id) for result in used]
 
     each = talk.client.do(costs)

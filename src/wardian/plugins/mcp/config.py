@@ -28,8 +28,8 @@ _VARIABLE = re.compile(r"\$\{(?:env:)?([^}]*?)(?::-([^}]*))?\}")
 
 
 class Auth(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
-    method: str = "oauth"
-    flow: str = "browser"
+    method: Literal["oauth", "client-credentials"] = "oauth"
+    flow: Literal["browser", "device-code"] = "browser"
     client_id: str = ""
     client_secret_env: str = ""
     issuer: str = ""
@@ -84,16 +84,19 @@ def parse(name: str, raw: Any) -> Entry:
     given["type"] = kind = _TYPES.get(kind, kind)
     if kind not in ("stdio", "http", "sse"):
         raise refuse(f"the transport {kind!r} is not supported. Use stdio, http or sse.")
+    if isinstance(given.get("auth"), dict) and given["auth"].get("method") == "workload-identity":
+        raise refuse(
+            "workload-identity is not supported. Use client-credentials, or give a token that your platform issues "
+            'as "headers": {"Authorization": "Bearer ${TOKEN}"}.'
+        )
     try:
         entry = msgspec.convert(given, Entry)
     except msgspec.ValidationError as error:
-        raise refuse(f"{error}.") from None
+        choices = {"method`": " Use oauth or client-credentials.", "flow`": " Use browser or device-code."}
+        raise refuse(f"{error}.{choices.get(str(error).rpartition('.')[2], '')}") from None
     if (bool(entry.command), bool(entry.url)) != (kind == "stdio", kind != "stdio"):
         raise refuse('give "command" for a stdio server or "url" for a remote one, and not both.')
     if auth := entry.auth:
-        if auth.method not in ("oauth", "client-credentials") or auth.flow != "browser":
-            unsupported = auth.method if auth.flow == "browser" else auth.flow
-            raise refuse(f"{unsupported} is not supported. Use oauth with the browser flow, or client-credentials.")
         # Left to discovery, the server would choose who receives the secret.
         has_secret = auth.client_secret_env or auth.method == "client-credentials"
         if has_secret and not (auth.client_id and auth.client_secret_env and (auth.issuer or auth.tenant_id)):
@@ -152,6 +155,11 @@ class Server:
     def permits(self, tool: str) -> bool:
         allowed = self.entry.allow_tools
         return (tool in allowed or "*" in allowed) and not {tool, "*"}.intersection(self.entry.deny_tools)
+
+    @property
+    def has_login(self) -> bool:
+        """Whether the entry says so. A server with no `auth` may still ask for one."""
+        return bool(self.url and self.entry.auth and self.entry.auth.method == "oauth")
 
     @property
     def endpoint(self) -> str:
