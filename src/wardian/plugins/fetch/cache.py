@@ -38,7 +38,7 @@ class Shelf:
     def take(self) -> Response | None:
         with suppress(OSError):
             if self._entries and self._bytes and self._path.stat().st_mtime > self._oldest:
-                data = self._path.read_bytes()
+                data = memoryview(self._path.read_bytes())
                 if sha256(data[_DIGEST:]).digest() == data[:_DIGEST]:
                     return msgspec.msgpack.decode(data[_DIGEST:], type=Response)
         return None
@@ -50,7 +50,8 @@ class Shelf:
         with suppress(OSError):
             self._path.parent.mkdir(mode=0o700, exist_ok=True)
             data = msgspec.msgpack.encode(response)
-            self._path.write_bytes(sha256(data).digest() + data)
+            with self._path.open("wb") as stored:
+                stored.writelines([sha256(data).digest(), data])
             size = 0
             newest_first = sorted(os.scandir(self._path.parent), key=lambda file: -file.stat().st_mtime_ns)
             for count, file in enumerate(newest_first, 1):

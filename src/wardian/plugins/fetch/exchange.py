@@ -199,16 +199,16 @@ class Exchange:
         if self.method == "HEAD":
             return b""
         self._count(0, reply.content_length or 0)
-        body = bytearray()
+        pieces, size = list[bytes](), 0
         try:
             async for piece in reply.content.iter_any():
-                if not body:
+                if not pieces:
                     self._check_type(response)
-                self._count(len(piece), len(body) + len(piece))
-                body += piece
+                self._count(len(piece), size := size + len(piece))
+                pieces.append(piece)
         except ERRORS as error:
             raise explain(error, self.url, self.config, write=False) from None
-        return bytes(body)
+        return b"".join(pieces)
 
     def _check_type(self, response: Response) -> None:
         if not self.config.admits_type(response.media_type):
