@@ -13,7 +13,7 @@ from wardian.cli.options import client, read_text, store_flags
 from wardian.core.failures import UsageError
 
 if TYPE_CHECKING:
-    from wardian.memory.memory import Memory
+    from wardian.cli.protocols import AnyMemory
     from wardian.memory.ranking import Hit
     from wardian.memory.records import Record
 
@@ -23,7 +23,7 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def _do(
-    work: Callable[["Memory"], Awaitable[T]], text: Callable[[T], str], data: Callable[[T], Any] | None = None
+    work: Callable[["AnyMemory"], Awaitable[T]], text: Callable[[T], str], data: Callable[[T], Any] | None = None
 ) -> T:
     cli = client()
     result = cli.memory(work)

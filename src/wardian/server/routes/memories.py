@@ -78,6 +78,7 @@ class Change(Fields):
 @router.post("", status_code=201)
 async def add_memory(body: New, caller: Who) -> Response:
     """What is there already is not added again."""
+    await caller.server.limits.check_stored(caller.user)
     return await _written(caller, caller.runs.memory.add(key=caller.key, **body.model_dump(exclude_unset=True)), 201)
 
 
@@ -133,6 +134,7 @@ async def memory_history(id: MemoryId, caller: Who) -> Response:
 
 @router.patch("/{memoryId}")
 async def update_memory(id: MemoryId, body: Change, caller: Who) -> Response:
+    await caller.server.limits.check_stored(caller.user)
     fields = body.model_dump(exclude_unset=True, exclude={"expected_revision", "reason"})
     if not fields:
         await _done(caller.runs.memory.get(id))
@@ -144,6 +146,7 @@ async def update_memory(id: MemoryId, body: Change, caller: Who) -> Response:
 @router.post("/{memoryId}/restore")
 async def restore_memory(id: MemoryId, caller: Who, revision: Annotated[Revision | None, Query()] = None) -> Response:
     """Make an earlier version the latest. Default: the one before it."""
+    await caller.server.limits.check_stored(caller.user)
     return await _written(caller, caller.runs.memory.restore(id, revision))
 
 
