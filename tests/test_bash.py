@@ -1,4 +1,5 @@
 import asyncio
+import gzip
 import json
 import os
 import random
@@ -263,8 +264,10 @@ def test_a_change_that_the_user_denies_stops_those_after_it(base):
         ("{ seq -f %0999g 20000 | wc -l > n; } >/dev/null 2>&1", "seq: output byte limit"),
         ("g() { seq -f %0999g 20000 | wc -l > n; }; g &>/dev/null", "seq: output byte limit"),
         ("seq -f %0999g 20000 2> errors | wc -l", "seq: output byte limit"),
-        ("{ seq -f %0999g 20000 | wc -l; } 2>&1", "seq: output byte limit"),
+        ("seq -f %0999g 20000 2>&1 | wc -l", "seq: output byte limit"),
         ("head -c 5000000 /dev/zero | gzip | gunzip | wc -c", "ratio exceeds"),
+        ("head -c 70000000 /dev/zero 2>&1 | tail -c 0", "read limit"),
+        ("{ f() { f; }; f & wait; } 2>/dev/null", "function depth"),
     ],
 )
 def test_a_limit_fails_the_call_and_changes_no_file(command, error, base):
@@ -275,6 +278,57 @@ def test_a_limit_fails_the_call_and_changes_no_file(command, error, base):
     assert error in stopped["error"]
     assert (following["stdout"], tree(base)) == ("next\n", {})
     assert agent.replay(run.run_id).difference is None
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "CAPPED 2>&1 | wc -c",
+        "CAPPED |& wc -c",
+        "CAPPED 2>&- | wc -c",
+        "x=$(CAPPED 2>&1)",
+        "to=/dev/null; CAPPED 2>$to | wc -c",
+        "command CAPPED 2>&1 | wc -c",
+        "echo | xargs CAPPED 2>&1 | wc -c",
+        "eval 'CAPPED 2>/dev/null | wc -c'",
+        "bash -euo pipefail -c 'CAPPED 2>/dev/null | wc -c' || :",
+        "echo | xargs sh -c 'CAPPED 2>&1 | wc -c'",
+        "awk 'BEGIN {system(\"CAPPED 2>&1 | wc -c\")}'",
+        *(". quiet", "bash quiet", "sh < quiet", "bash <(cat quiet)", "./quiet", "d/outer", 'eval "$(cat quiet)"'),
+        *("find . -name n -exec ./quiet \\;", "./program 2>&1 | wc -c"),
+    ],
+)
+def test_a_cap_is_noticed_wherever_its_message_goes(command, base):
+    capped = "gunzip -c /bomb.gz"  # The cap that is quickest to reach.
+    (base / "bomb.gz").write_bytes(gzip.compress(bytes(500_000)))
+    for name, text in {
+        "quiet": f"#!/usr/bin/env bash\n{capped} 2>/dev/null | wc -c\n",
+        "d/outer": 'cd "$(dirname "${BASH_SOURCE[0]}")"\n../quiet\n',
+        "program": '#!/usr/bin/awk -f\nBEGIN {printf "%99999s", 1}\n',
+        "n": "",
+    }.items():
+        (base / name).parent.mkdir(exist_ok=True)
+        (base / name).write_text(text)
+        (base / name).chmod(0o700)
+    assert re.search("stopped: .* exceed", bash(command.replace("CAPPED", capped), base_dir=base)["error"])
+
+
+@needs_gnu
+@pytest.mark.parametrize(
+    "command",
+    [
+        "seq 1000000000 2>&1 | head -1; yes | awk 'NR > 2 {exit} 1'; sed p no 2>&1 | wc -l; echo ${PIPESTATUS[0]}",
+        "while read x; do X=$x awk 'BEGIN {print ENVIRON[\"X\"]}'; sed 1q w; done < n 2>&1; gzip < bin | gunzip > o",
+        "set -e; trap 'echo trap' ERR; awk 'BEGIN {exit 3}' 2>&1 || echo $?; awk 'BEGIN {exit 4}'; echo not",
+        "sed() { command sed 1d \"$@\"; }; sed n 2>&1; command -v cd; command echo a/b; echo 'seq: output capped'",
+        "echo 'echo $0 $# \"$2\" $LINENO; read x; echo $x; false; exit 7' > s; bash s a 'b c' < n; bash -e s < n",
+        "printf '#!/bin/bash -e\\necho $0 ${BASH_SOURCE[0]} $1; false; echo not' > s; ./s; chmod +x s; ./s a; rm s",
+        "bash -c 'echo $0 $1; env | grep -c LISTEN' a -b; echo 'echo $1' | bash -s c; bash no; ./no; set -x; seq 1 2>&1",
+        "echo 'if (return 0 2>/dev/null); then echo sourced; else echo run; fi' > s; bash s; . ./s; bash -n s",
+    ],
+)
+def test_listening_for_caps_changes_no_result(command, base, tmp_path):
+    test_a_command_does_what_gnu_bash_does(command, base, tmp_path)
 
 
 def test_silencing_errors_changes_nothing_else(base):

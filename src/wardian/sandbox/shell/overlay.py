@@ -3,7 +3,7 @@
 import errno
 import os
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,7 +16,9 @@ from wardian.sandbox.shell import Listing, Setup, Status, Step
 
 HOME = "/home/user"
 DISCARD = "/dev/discard"
-"""Like /dev/null, whose writes never leave bashkit, but `on_discard` sees what is written."""
+"""Like /dev/null, whose writes never leave bashkit, but `hear` gets what is written."""
+HELD = "/dev/held-"
+"""With a number, a file that keeps what is written until it is read. `hear` gets that too."""
 _DEVICES: dict[str, Callable[[int], bytes]] = {
     "dev/null": lambda _: b"",
     "dev/discard": lambda _: b"",
@@ -76,10 +78,11 @@ class Overlay:
     Only `resolve` follows links. bashkit follows them for itself, and asks again.
     """
 
-    def __init__(self, setup: Setup, host: Callable[..., Any], on_discard: Callable[[bytes], None]) -> None:
+    def __init__(self, setup: Setup, host: Callable[..., Any], hear: Callable[[bytes], None]) -> None:
         self._setup = setup
         self._host = host
-        self._on_discard = on_discard
+        self._hear = hear
+        self._held: defaultdict[bytes, bytearray] = defaultdict(bytearray)
         self._steps: dict[Step, None] = {}
         self._root = _new("folder")
         self._root.origin = "" if setup.folder else None
@@ -128,6 +131,9 @@ class Overlay:
         return f"{HOME}/{status.target}".encode()
 
     def read(self, path: bytes) -> bytes:
+        if path.startswith(HELD.encode()):
+            self._hear(held := bytes(self._held.pop(path, b"")))
+            return held
         if device := _DEVICES.get(self._relative(path)):
             return device(_DEVICE_BYTES)
         node = self._file(self._get(path))
@@ -222,7 +228,7 @@ class Overlay:
 
     def _get(self, path: bytes) -> _Node:
         relative, place = self._relative(path), os.path.normpath(path.decode())
-        if relative in _DEVICES:
+        if relative in _DEVICES or place.startswith(HELD):
             return _new("file")
         text = f"{place.rstrip('/')}/"
         on_the_way = any(each.startswith(text) for each in self._places)
@@ -308,8 +314,11 @@ class Overlay:
 
     def _put(self, path: str, data: bytes, action: Any) -> None:
         if f"/{path}" == DISCARD:
-            self._on_discard(data)
+            self._hear(data)
         if path in _DEVICES:
+            return
+        if (key := f"/{path}".encode()).startswith(HELD.encode()):
+            self._held[key] += data
             return
         name = self._parent(path)[1]
         node = self._file(self._find(path) or self._create(path, "file"))

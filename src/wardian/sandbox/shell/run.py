@@ -1,6 +1,5 @@
 """Runs one command in a fresh shell."""
 
-import re
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,29 +11,18 @@ import msgspec
 from bashkit import BuiltinResult
 
 from wardian.core.failures import Failure
-from wardian.sandbox.shell import Outcome, Setup, Step
+from wardian.sandbox.shell import Outcome, Setup, Step, caps
 from wardian.sandbox.shell.changing import cp, mkdir, mv, rm, touch
 from wardian.sandbox.shell.command import Command
 from wardian.sandbox.shell.curl import Curl
 from wardian.sandbox.shell.diff import diff
 from wardian.sandbox.shell.ls import ls
 from wardian.sandbox.shell.mount import Mount
-from wardian.sandbox.shell.overlay import DISCARD, HOME, Overlay
+from wardian.sandbox.shell.overlay import HOME, Overlay
 
 VARIABLES_MB = 256
 _REMEDY = "Do it in parts, or with execute_javascript."
 _REPLACEMENT = "\ufffd".encode()
-
-_CUT_SHORT = re.compile(
-    r"^(?:bash: line \d+: )?(?:awk|bc|dd|find|grep|gunzip|gzip|jq|printf|rg|sed|seq|shuf|tar|tree|unzip|yq): "
-    r".*(?:limit\b.{0,200}exceeded|exceed(?:s|ed) .{0,200}(?:limit|maximum|bomb)"
-    r"|output too large|output capped|dd limit).*"
-    r"|^bash: line \d+: resource limit exceeded.*",
-    re.MULTILINE,
-)
-"""A command that stops at one of bashkit's caps only says so. The rest of its pipeline would give a wrong answer."""
-_REDIRECTED = re.compile(r"2>|&>|\|&")
-_SILENCED = re.compile(r"""(?:2|&)>>?\s*["']?/dev/null(?![\w./-])|/dev/null(?=["']?\s+2>&1)""")
 
 
 def _absent(advice: str) -> Command:
@@ -51,8 +39,9 @@ _COMMANDS: dict[str, Command] = {
     "touch": touch,
     "xan": _absent("Use `csv select|count|headers|filter|sort`, or readTable in execute_javascript."),
     **dict.fromkeys(("wget", "http"), _absent("Use curl.")),
+    "_child": lambda _, ctx: BuiltinResult(caps.child(ctx)),
 }
-_FUNCTIONS = 'zcat() { gunzip -c "$@"; }; commands() { compgen -c; }'
+_FUNCTIONS = 'zcat() { gunzip -c "$@"; }; commands() { compgen -c | grep -v -e ^_ -e /; }'
 _PRINTF = r'printf() { builtin printf "${1//\\x00/\\000}" "${@:2}"; }'
 """bashkit's printf drops a NUL that is spelt in hexadecimal."""
 
@@ -64,24 +53,6 @@ async def _yes(ctx: bashkit.CommandContext) -> bashkit.CommandStatus:
         while True:
             await ctx.stdout.write(line * (1 + 65_536 // len(line)))
     return bashkit.CommandStatus(141)
-
-
-def _audible(command: str, shell: bashkit.Bash) -> str:
-    """Sends to `DISCARD` the errors that the command silences. bashkit's parser tells a redirect from mere text."""
-
-    def moved(found: re.Match[str]) -> str:
-        return found[0].replace("/dev/null", f"{DISCARD}{found.start()}")
-
-    if not _SILENCED.search(command):
-        return command
-    try:
-        written = {each.path for each in shell.analyze(_SILENCED.sub(moved, command)).redirects if each.is_write}
-    except bashkit.BashError:
-        return command
-    return _SILENCED.sub(
-        lambda found: found[0].replace("/dev/null", DISCARD) if f"{DISCARD}{found.start()}" in written else found[0],
-        command,
-    )
 
 
 def _is_utf8(data: bytes | bytearray) -> bool:
@@ -125,15 +96,15 @@ def run(command: str, settings: dict[str, Any], *, host: Callable[..., Any]) -> 
     setup = msgspec.convert(settings, Setup)
     shell, mount, curl = _shell()
     curl.host = host if setup.can_fetch else None
-    caps: list[str] = []
-    files = mount.overlay = Overlay(
-        setup, host, lambda data: caps.extend(_CUT_SHORT.findall(data.decode(errors="replace")))
-    )
+    stops: list[str] = []
+    files = mount.overlay = Overlay(setup, host, lambda data: stops.extend(caps.stops(data.decode(errors="replace"))))
     mount.crash = None
     try:
-        prelude = f"export TZ={shlex.quote(setup.timezone)}; {_FUNCTIONS}"
-        shell.execute_sync(f"{prelude}; {_PRINTF}" if r"\x00" in command else prelude)
-        result = shell.execute_sync(_audible(command, shell))
+        prelude = [f"export TZ={shlex.quote(setup.timezone)}", _FUNCTIONS]
+        prelude += [_PRINTF] if r"\x00" in command else []
+        prelude += [caps.listeners(command)] if caps.may_hide(command, shell) else []
+        shell.execute_sync_or_throw("\n".join(prelude))
+        result = shell.execute_sync(caps.audible(command, shell))
     finally:
         shell.reset()
         del mount.overlay
@@ -143,12 +114,8 @@ def run(command: str, settings: dict[str, Any], *, host: Callable[..., Any]) -> 
         return Outcome("", f"bash: {result.error}\n", 2, [])
     if result.stdout_truncated or result.stderr_truncated:
         raise Failure("Output buffer overflow: the command printed over 10 MB. Print less, or write to a file.")
-    steps = files.steps()
-    if _REDIRECTED.search(command):
-        for text in result.stdout, *(step.data.decode(errors="replace") for step in steps):
-            caps += _CUT_SHORT.findall(text)
-    if reason := result.error or next(iter(caps + _CUT_SHORT.findall(result.stderr)), None):
+    if reason := result.error or next(iter(stops + caps.stops(result.stderr)), None):
         raise Failure(f"The shell stopped: {reason.removesuffix('; output truncated')}. {_REMEDY}")
-    _refuse_damage(steps, files)
+    _refuse_damage(steps := files.steps(), files)
     note = "bash: changes of file mode last for this call only\n" * (files.changed_modes and bool(setup.folder))
     return Outcome(result.stdout, result.stderr + note, result.exit_code, steps)

@@ -1,0 +1,118 @@
+"""Hearing that a command stopped at one of bashkit's caps, which would give the rest of its pipeline a wrong answer.
+
+Such a command only says so on stderr, and bashkit's Python package has no hook or setting for it. So wherever stderr
+could go astray, each command that has a cap runs inside a function that reads its stderr first. A child shell starts
+without functions, so whatever starts one is a function too, which hands them on.
+"""
+
+import os
+import re
+import shlex
+from contextlib import suppress
+
+import bashkit
+
+from wardian.sandbox.shell.overlay import DISCARD, HELD
+
+_CAPPED = "awk bc bunzip2 bzcat bzip2 dd gawk gunzip gzip jq mawk nawk numfmt pr rg sed seq shuf tar tree unzip yq"
+_DEVICE_READERS = "cat head tr"
+_MESSAGE = re.compile(
+    rf"^(?:.+: line \d+: )?(?:{'|'.join(f'{_CAPPED} {_DEVICE_READERS} find grep printf'.split())}): "
+    r".*(?:limit\b.{0,200}exceeded|exceed(?:s|ed) .{0,200}(?:limit|maximum|bomb|bytes)"
+    r"|output too large|output capped|dd limit|read limit of|too many output).*"
+    r"|^.+: line \d+: resource limit exceeded.*",
+    re.MULTILINE,
+)
+_MAY_HIDE = re.compile(r"2>|&>|\|&|\b(?:ba)?sh\b|\./")
+_SILENCED = re.compile(r"""(?:2|&)>>?\s*["']?/dev/null(?![\w./-])|/dev/null(?=["']?\s+2>&1)""")
+_PATH = re.compile(r"(?<![\w./$}:-])(?!-)[\w.-]*/[\w./-]+", re.ASCII)
+_SHEBANG = re.compile(r"#!\s*(?:\S*/env\s+(?:-S\s+)?)?(\S+)(.*)")
+_UNTRACED = "{ local -; set +x; } 2>/dev/null"
+# Under `command` bashkit does not stream, and `seq 1e9 | head` would reach the cap. So a subshell drops the function.
+_LISTEN = f"""_listen() (
+    trap - ERR; unset -f "$1" cat; _status=0
+    case $1 in bash|sh|*/*) eval "$(_child "$@" </dev/null)"; esac
+    "$@" 2>{HELD}$BASHPID || _status=$?
+    cat {HELD}$BASHPID >&2 || :; exit $_status
+)"""
+
+
+def stops(stderr: str) -> list[str]:
+    """The lines that tell of a cap."""
+    return _MESSAGE.findall(stderr)
+
+
+def may_hide(command: str, shell: bashkit.Bash) -> bool:
+    """Whether it redirects stderr, or runs code that cannot be seen in it."""
+    with suppress(bashkit.BashError):
+        if not _MAY_HIDE.search(command) and not (found := shell.analyze(command)).is_opaque:
+            return any("/" in name for name in found.command_names)
+    return True
+
+
+def listeners(text: str) -> str:
+    """The functions for a shell that runs `text`. Any path in it may be a script's."""
+    names = ["bash", "sh", *_CAPPED.split(), *list(dict.fromkeys(_PATH.findall(text)))[:300]]
+    if re.search("/dev/(zero|u?random)", text):
+        names += _DEVICE_READERS.split()
+    functions = [f'{name}() {{ {_UNTRACED}; _listen {name} "$@" || return; }}' for name in names]
+    if any(name in names for name in re.findall(r"\bcommand\s+(\S+)", text)):
+        choice = f'case $1 in {"|".join(names)}) _listen "$@" || return;; *) builtin command "$@";; esac'
+        functions.append(f"command() {{ {_UNTRACED}; {choice}; }}")
+    return "\n".join([_LISTEN, *functions])
+
+
+def child(ctx: bashkit.BuiltinContext) -> str:
+    """Code that makes the shell or shell script in "$@" begin with the listeners."""
+    shell, *operands = ctx.argv
+    options: list[str] = []
+    try:
+        if "/" in shell:
+            path = os.path.join(ctx.cwd, shell)
+            shebang = _SHEBANG.match(ctx.fs.read_file(path).decode(errors="replace"))
+            name, given = (os.path.basename(shebang[1]), shebang[2].split()) if shebang else ("bash", [])
+            if name not in ("bash", "sh") or not ctx.fs.stat(path)["mode"] & 0o111:
+                return ""
+            shell, operands = name, [*given, *ctx.argv]
+        letters = ""
+        while operands and re.fullmatch(r"[-+]\w+|--[\w-]*|-", operands[0]):
+            if (option := operands.pop(0)) in ("-", "--"):
+                break
+            if not option.startswith("--"):
+                letters, option = letters + option, re.sub("[cs]", "", option)
+            options += [option] * (len(option) > 1) + ([operands.pop(0)] if re.match(r".\w*[oO]", option) else [])
+        if "c" in letters:
+            text = code = operands.pop(0)
+        elif "s" in letters or not operands:
+            text, code, operands = "", 'eval "$(cat)"', [shell, *operands]
+        elif operands[0].startswith("/dev/"):
+            text, code = "", '. "$0"'
+        else:
+            text = ctx.fs.read_file(os.path.join(ctx.cwd, operands[0])).decode(errors="replace")
+            code = '. "$0"' if "BASH_SOURCE" in text else text
+    except (RuntimeError, OSError, IndexError):  # The shell itself will say what is wrong.
+        return ""
+    code = f'{{ eval "$_LISTENERS"; unset _LISTENERS; }} 2>/dev/null; {code}'
+    arguments = shlex.join([shell, *options, "-c", code, *operands])
+    return f"unset -f {shell}; export _LISTENERS={shlex.quote(listeners(text))}; set -- {arguments}"
+
+
+def audible(command: str, shell: bashkit.Bash) -> str:
+    """Sends to `DISCARD` the errors that the command silences, for the limits that the shell itself reports.
+
+    bashkit's parser tells a redirect from mere text.
+    """
+
+    def moved(found: re.Match[str]) -> str:
+        return found[0].replace("/dev/null", f"{DISCARD}{found.start()}")
+
+    if not _SILENCED.search(command):
+        return command
+    try:
+        written = {each.path for each in shell.analyze(_SILENCED.sub(moved, command)).redirects if each.is_write}
+    except bashkit.BashError:
+        return command
+    return _SILENCED.sub(
+        lambda found: found[0].replace("/dev/null", DISCARD) if f"{DISCARD}{found.start()}" in written else found[0],
+        command,
+    )
