@@ -10,6 +10,7 @@ from packs.building import answer, item, pack, policy, spec, stage
 from packs.commands import wardian_pack
 
 from wardian import Agent, UsageError, tool
+from wardian.sandbox.pool import Pool
 from wardian.testing import ScriptedModel, call, js
 
 FILE, FIXTURE = Path("shop.domain.json"), Path("fixtures/good.json")
@@ -21,6 +22,7 @@ SHOP = pack(
     tools=[spec("price"), spec("pay", "external_effect"), spec("execute_javascript", "none")],
     policies=[policy("limits", SMALL, READS)],
 )
+PAY = 'import { pay, price } from "host:tools"; export default () => pay({ amount: price({}) })'
 STEPS = call("price"), answer(due=80), call("pay", amount=80), answer(paid=80)
 
 
@@ -175,6 +177,22 @@ def test_a_recording_holds_no_secret_and_no_folder_of_this_machine(record, base,
     assert not any(private in text for private in ("0123456789", str(base), str(Path.cwd())))
     shutil.rmtree(base)
     wardian_pack("test", FILE)
+
+
+@pytest.mark.parametrize(("change", "runs"), [({}, 0), ({"job": "older"}, 1)])
+def test_code_runs_again_only_if_its_job_has_changed(record, monkeypatch, change, runs):
+    record([js(PAY), answer(), answer()])
+    fixture, jobs, real = json.loads(FIXTURE.read_text()), [], Pool.run
+    FIXTURE.write_text(json.dumps(fixture | {"handlers": [each | change for each in fixture["handlers"]]}))
+    monkeypatch.setattr(Pool, "run", lambda *args: jobs.append(args) or real(*args))
+    wardian_pack("test", FILE)
+    assert len(jobs) == runs
+
+
+def test_the_calls_of_recorded_code_meet_todays_policy(record):
+    record([js(PAY), answer(), answer()])
+    shown = failure(policies=[policy("limits", SMALL | {"expression": "input.amount <= 50"}, READS)])
+    assert "+ Look, call 1: deny pay, by the default of policy limits\n" in shown
 
 
 def test_a_folder_that_the_calls_name_stays_and_the_user_is_told(record, base):
