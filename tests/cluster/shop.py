@@ -6,7 +6,8 @@ import os
 from pathlib import Path
 
 from wardian import Agent, tool
-from wardian.core.messages import AssistantMessage, UserMessage
+from wardian.core.messages import AssistantMessage, Usage, UserMessage
+from wardian.models.model import Reply
 from wardian.testing import ScriptedModel, call, say
 
 OUTSIDE = Path(os.environ["SHOP"])
@@ -42,7 +43,9 @@ def refund(order: str) -> str:
 
 
 class Clerk:
-    """Each step is a `tool` with `arguments`, or something to `say`. It may wait for a `gate` first."""
+    """Each step is a `tool` with `arguments`, or something to `say`. It may wait for a `gate` first, or
+    write its `first` words and `then` wait.
+    """
 
     name = "clerk"
 
@@ -55,6 +58,11 @@ class Clerk:
             note("asked", step["gate"])
         await pass_through(step.get("gate"))
         await asyncio.sleep(step.get("think", 0))
+        if "first" in step:
+            on_delta("text", step["first"])
+            await pass_through(step["then"])
+            on_delta("text", step["say"])
+            return Reply(AssistantMessage("", step["first"] + step["say"]), Usage())
         message = say(step["say"]) if "say" in step else call(step["tool"], **step["arguments"])
         return await ScriptedModel(*[message] * len(prompt.messages), name=self.name).reply(prompt, on_delta)
 

@@ -55,6 +55,37 @@ def test_an_approval_on_one_server_continues_on_another_worker_and_temporal_sees
     assert "orchid" not in json.dumps(everything)
 
 
+def test_text_reaches_every_server_as_it_is_written_and_is_void_if_its_worker_dies(cluster):
+    (first,), here, there = cluster.workers(1), cluster.server(), cluster.server()
+    session, step = "ses_00000000000000dd", {"first": "orchid", "then": "go", "say": " house"}
+    with here.http.stream("POST", "/chat/stream", json={"sessionId": session, "message": json.dumps([step])}) as chat:
+        told = (json.loads(line[5:]) for line in chat.iter_lines() if line.startswith("data:"))
+        run = next(told)["runId"]
+        assert next(told) == {"type": "content", "content": "orchid"}
+        with there.http.stream("GET", f"/runtime/runs/{run}/stream") as late:
+            assert '"content":"orchid"' in next(line for line in late.iter_lines() if '"delta"' in line)
+        first.kill()
+        cluster.workers(1)
+        assert [next(told)["type"], next(told)["content"]] == ["retry", "orchid"]
+        cluster.open("go")
+        assert [each["content"] for each in told] == [" house", "orchid house"]
+    assert {each for each in payloads(history(cluster, session)) if isinstance(each, str)} == {session}
+
+
+def test_a_users_skill_reaches_every_machine_and_is_erased_from_all(cluster):
+    cluster.workers(1)
+    here, there = cluster.server("--multi-user"), cluster.server("--multi-user")
+    account = {"email": "fern@example.com", "username": "fern", "password": "a-long-enough-password"}
+    token = here.ask("POST", "/auth/register", account)["accessToken"]
+    skill = {"name": "moss", "description": "On moss", "triggers": ["moss"], "guidance": "Damp."}
+    run = here.start("s", use("use_tool", name="generate_skill", arguments=skill), DONE, key=token)
+    here.reaches(run, "waiting_human", token)
+    here.ask("POST", f"/runtime/runs/{run}/decision", {"decision": "approve"}, token)
+    cluster.eventually(lambda: len([*cluster.folder.glob("home-*/users/*/skills/moss/SKILL.md")]) == 3)
+    there.ask("DELETE", f"/auth/users/{here.ask('GET', '/auth/me', key=token)['id']}")
+    cluster.eventually(lambda: not [*cluster.folder.glob("home-*/users/*")])
+
+
 def test_a_timer_fires_after_its_worker_has_died(cluster):
     (first,), server = cluster.workers(1), cluster.server()
     code = 'import { sleep } from "ha:runtime"; export function handler() { sleep(8000); }'

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -25,6 +26,7 @@ from wardian.core.places import in_workspace
 from wardian.runtime.app import App
 from wardian.runtime.driving import inbox
 from wardian.runtime.driving.crew import Crew, is_served
+from wardian.runtime.driving.replies import Replies
 from wardian.runtime.equipped import Equipped, opener
 from wardian.runtime.homes import Home
 from wardian.runtime.resources import Resources, resources_for
@@ -58,6 +60,7 @@ class _Advancer:
         names: list[Any] = ["auto", "process"] if settings["sandbox"] in (None, "auto") else [settings["sandbox"]]
         sandboxes = frozenset(engines.choose(name, settings.home) for name in names)
         self._app = _Equipped(**vars(app), opens=opener(resources.models), sandboxes=sandboxes)
+        self._replies = Replies(resources.store)
         self.crew = Crew[float | None](resources)
         self._owned = min(engine.lease / 3, 5)  # When to look again at a session that somebody has, dead or alive.
 
@@ -77,11 +80,11 @@ class _Advancer:
 
     async def _advance(self, session: str) -> float | None:
         """It raises nothing, since an error's text would enter Temporal's history."""
-        store = self._resources.store
+        store, hear = self._resources.store, partial(self._replies.hear, session)
         try:
             for (user,) in await store.db.rows("SELECT user_id FROM sessions WHERE id = ?", session):
                 settings, app = terms_of(user, self._settings, self._app)
-                runs = Runs(self._resources, settings, app, user=user, hand_over=hand_over)
+                runs = Runs(self._resources, settings, app, listener=hear, user=user, hand_over=hand_over)
                 match await self.crew.advance(runs, session):
                     case "advanced":
                         return await self._what_is_left(session, app)
@@ -93,6 +96,8 @@ class _Advancer:
         except Exception as error:
             _log.error("Session %s will be retried: %s", session, error, exc_info=not isinstance(error, WardianError))
             return AGAIN
+        finally:
+            hear(None)
 
     async def _what_is_left(self, session: str, app: App) -> float | None:
         store = self._resources.store

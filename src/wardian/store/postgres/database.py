@@ -1,7 +1,7 @@
 """PostgreSQL. A transaction's statements travel together until one has to answer, so most take one round trip."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any
 from zlib import crc32
@@ -18,11 +18,16 @@ OLDEST = 14
 POOL_SIZE = 10
 ANNOUNCE_SECONDS = 0.02
 _QUEUE_BYTES = 4 << 20
-_TOPICS = 600  # A notice is under 8,000 bytes.
+_NOTICE_BYTES = 7999
+_TOPICS = 600  # As many as fit in a notice.
 _TABLES = """
     SELECT table_name, column_name FROM information_schema.columns
     WHERE table_schema = current_schema() AND is_generated = 'NEVER' ORDER BY ordinal_position
 """
+
+
+def _channel(name: str) -> str:
+    return f"wardian:{name}"
 
 
 class Postgres(Database):
@@ -37,6 +42,7 @@ class Postgres(Database):
         self._tasks: dict[object, asyncio.Task[None]] = {}
         self._news: set[int] = set()
         self._sending: list[int] = []
+        self._receivers: list[Callable[[str], None]] = []
         try:
             with psycopg.connect(**self._pool.options) as connection, connection.transaction():
                 self._prepare(connection)
@@ -165,6 +171,22 @@ class Postgres(Database):
             self._sending = []
             await asyncio.sleep(ANNOUNCE_SECONDS if len(self._news) < _TOPICS else 0)
 
+    async def send(self, messages: Mapping[str, Iterable[str]]) -> None:
+        """Lines of ASCII, by the name of the process that they are for, or "" for all. They may be lost."""
+        notices: list[list[str]] = []
+        for name, lines in messages.items():
+            for line in lines:
+                if notices and notices[-1][0] == _channel(name) and len(notices[-1][1]) + len(line) < _NOTICE_BYTES:
+                    notices[-1][1] += f"\n{line}"
+                else:
+                    notices.append([_channel(name), line])
+        with suppress(StoreError):
+            await self.many("SELECT pg_notify(?, ?)", notices)
+
+    def receive(self, receiver: Callable[[str], None]) -> None:
+        self._receivers.append(receiver)
+        self._listen()
+
     def _listen(self) -> None:
         self.keep_up(self._hear)
 
@@ -173,15 +195,23 @@ class Postgres(Database):
             with suppress(StoreError, psycopg.Error):
                 connection = await self._pool.take()
                 try:
-                    await connection.execute("LISTEN wardian")
+                    await connection.execute(f'LISTEN wardian; LISTEN "{_channel("")}"; LISTEN "{_channel(self.name)}"')
                     while True:
                         self._wake(self._watchers)  # For what was missed, or what a process died before announcing.
                         async for notice in connection.notifies(timeout=self.lease):
-                            sender, *topics = notice.payload.split()
-                            self._wake(map(int, topics) if sender != self.name else ())
+                            self._take(notice)
                 finally:
                     connection.pgconn.finish()
             await asyncio.sleep(0.1)
+
+    def _take(self, notice: psycopg.Notify) -> None:
+        if notice.channel == "wardian":
+            sender, *topics = notice.payload.split()
+            self._wake(map(int, topics) if sender != self.name else ())
+            return
+        for receiver in self._receivers:
+            for line in notice.payload.split("\n"):
+                receiver(line)
 
     async def tables(self) -> dict[str, list[str]]:
         tables: dict[str, list[str]] = {}
