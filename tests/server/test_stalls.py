@@ -45,6 +45,7 @@ async def test_a_damaged_blob_sets_the_run_aside_until_it_is_resumed(serve, capl
     await asyncio.sleep(0.2)
     assert (await head(api), len(caplog.records)) == (before, 1)
     assert [each async for each in api.events(f"/runtime/runs/{run}/stream")][-1]["error"] == error["message"]
+    assert (await api.get(f"/runtime/runs/{run}"))["stalled"] == {"message": error["message"], "resumable": True}
     await mend()
     await api.post(f"/runtime/runs/{run}/resume")
     assert (await api.until(run, "completed"))["output"] == "Read."

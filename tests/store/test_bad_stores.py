@@ -106,7 +106,7 @@ def test_a_store_that_cannot_grow_stops_the_run_with_one_line_and_loses_nothing(
     limited = "import resource as r, wardian.cli.main as m; r.setrlimit(r.RLIMIT_FSIZE, (900_000,) * 2); m.main()"
     stopped = cli("-c", limited, "exec", "appends.js", "--base-dir", base, program=sys.executable, exits=1)
     (line,) = [line for line in stopped.stderr.splitlines() if not line.startswith("Started")]
-    assert "free space, then carry on with --resume" in line
+    assert "free space. Then carry on with `wardian --resume`." in line
     assert 0 < len((base / "lines.txt").read_text()) < len(LINES)
     assert cli.json("--resume")["status"] == "completed"
     assert (base / "lines.txt").read_text() == LINES
@@ -133,7 +133,7 @@ def test_a_full_disk_under_the_store_stops_the_run_until_there_is_room(on_a_smal
         f"cp {base}/lines.txt before; mount -o remount,size=20m small && wardian --resume && wardian store verify"
     )
     (line,) = [line for line in Path("stopped").read_text().splitlines() if not line.startswith("Started")]
-    assert "the disk is full. Free some space, then carry on with --resume" in line
+    assert "the disk is full. Free some space. Then carry on with `wardian --resume`." in line
     assert 0 < len(Path("before").read_text()) < len(LINES)
     assert (base / "lines.txt").read_text() == LINES
     assert "is sound" in done.stdout

@@ -15,7 +15,7 @@ from wardian.gate.jail import explained
 from wardian.gate.tool import builtin
 from wardian.gate.waits import iso
 from wardian.plugins import skill_files
-from wardian.skills import front_matter, guidance, library
+from wardian.skills import front_matter, guidance, library, shared
 from wardian.tools import modules, user_modules
 
 MAX_SAVED_BYTES = 64 << 10
@@ -122,4 +122,6 @@ async def generate_skill(
     if is_new:
         await ctx.call(_write, path=os.path.dirname(path), text=None)
     await ctx.call(_write, path=path, text=text)
+    if ctx.state.options.served:
+        await shared.publish(ctx.gate.log.store, ctx.state.user, _library(ctx).file_of(name), text.encode())
     return saved

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -13,6 +14,7 @@ from wardian.gate import files, folders
 from wardian.gate.context import Context
 from wardian.gate.jail import explained
 from wardian.gate.tool import Tool, builtin
+from wardian.skills import shared
 from wardian.tools import memory
 
 CHANGED = "it has been changed since"
@@ -151,6 +153,8 @@ async def undo(ctx: Context, run: str) -> dict[str, Any]:
                 if then == FOLDER != now and mode is not None:  # The umask has narrowed it.
                     await ctx.call(put_back, path=step, now=then, then=then, mode=mode)
                 report["restored"].append(step)
+                if ctx.state.options.served and shared.is_skill(step, ctx.gate.config["skills_dir"]):
+                    await shared.publish(log.store, ctx.state.user, Path(step), await log.get(then) if then else None)
         except Failure as failure:
             report["left"].append({"what": step.shown if isinstance(step, Entry) else step, "why": str(failure)})
     return {"result": report}
