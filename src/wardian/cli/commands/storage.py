@@ -9,7 +9,7 @@ from wardian.cli import show
 from wardian.cli.options import client, new_file, store_flags
 
 if TYPE_CHECKING:
-    from wardian.runtime.commands import Commands
+    from wardian.cli.protocols import AnyRuns
     from wardian.runtime.runs import Runs
 
 
@@ -45,7 +45,7 @@ def show_session(session: str) -> None:
 
     cli = client()
 
-    async def read(runs: "Commands") -> None:
+    async def read(runs: "AnyRuns") -> None:
         turns = []
         for info in reversed(await runs.listed(await session_named(runs, session))):
             if info.kind == "prompt":
@@ -77,7 +77,7 @@ def export_session(session: str, file: str, force: bool) -> None:
         with new_file(file, force) as target:
             await export_session(runs.store, runs.user, found, target)
 
-    client().do(write)
+    client().here(write)
 
 
 @sessions.command("import")
@@ -88,7 +88,7 @@ def import_session(file: BinaryIO) -> None:
     from wardian.store.transfer import import_session
 
     cli = client()
-    session = cli.do(lambda runs: import_session(runs.store, runs.user, file, os.getcwd()))
+    session = cli.here(lambda runs: import_session(runs.store, runs.user, file, os.getcwd()))
     show.out(show.as_json({"session_id": session}) if cli.json else session)
 
 
@@ -106,7 +106,7 @@ def delete(session: str) -> None:
         await delete_session(runs.store, runs.user, found)
         show.note(f"Deleted {found}")
 
-    client().do(remove)
+    client().here(remove)
 
 
 @click.group()
@@ -128,7 +128,7 @@ def verify(rebuild: bool) -> int:
         return await upkeep.verify(runs.store), [f"{d.session} {d.box}box: {d.note}" for d in dead]
 
     cli = client()
-    problems, dead = cli.do(check)
+    problems, dead = cli.here(check)
     lines = [*(f"Dead letter in {letter}" for letter in dead), *(problems or [f"{cli.settings.store} is sound."])]
     show.out(show.as_json({"problems": problems, "dead_letters": dead}) if cli.json else "\n".join(lines))
     return int(bool(problems))
@@ -146,7 +146,7 @@ def gc() -> None:
         return expired
 
     cli = client()
-    expired = cli.do(tidy)
+    expired = cli.here(tidy)
     show.out(show.as_json({"expired": expired}) if cli.json else f"Journals expired: {expired}")
 
 

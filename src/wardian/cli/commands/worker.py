@@ -12,7 +12,7 @@ from wardian.runtime.settings import SETTINGS
 if TYPE_CHECKING:
     import asyncio
 
-_OWN = "temporal", "worker_sessions", "drain_time", "share", "sandbox"
+_OWN = "temporal", "worker_sessions", "drain_time", "share", "user_tokens", "sandbox"
 
 
 def _flags(command: click.decorators.FC) -> click.decorators.FC:
