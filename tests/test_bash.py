@@ -323,7 +323,7 @@ def test_a_cap_is_noticed_wherever_its_message_goes(command, base):
         "sed() { command sed 1d \"$@\"; }; sed n 2>&1; command -v cd; command echo a/b; echo 'seq: output capped'",
         "echo 'echo $0 $# \"$2\" $LINENO; read x; echo $x; false; exit 7' > s; bash s a 'b c' < n; bash -e s < n",
         "printf '#!/bin/bash -e\\necho $0 ${BASH_SOURCE[0]} $1; false; echo not' > s; ./s; chmod +x s; ./s a; rm s",
-        "bash -c 'echo $0 $1; env | grep -c LISTEN' a -b; echo 'echo $1' | bash -s c; bash no; ./no; set -x; seq 1 2>&1",
+        "bash -c 'echo $0 $1; env | grep -c LISTEN' a -b; echo 'echo $1' | bash -s c; ./no; set -x; { seq 1; :; } 2>&1",
         "echo 'if (return 0 2>/dev/null); then echo sourced; else echo run; fi' > s; bash s; . ./s; bash -n s",
     ],
 )

@@ -27,14 +27,14 @@ _MAY_HIDE = re.compile(r"2>|&>|\|&|\b(?:ba)?sh\b|\./")
 _SILENCED = re.compile(r"""(?:2|&)>>?\s*["']?/dev/null(?![\w./-])|/dev/null(?=["']?\s+2>&1)""")
 _PATH = re.compile(r"(?<![\w./$}:-])(?!-)[\w.-]*/[\w./-]+", re.ASCII)
 _SHEBANG = re.compile(r"#!\s*(?:\S*/env\s+(?:-S\s+)?)?(\S+)(.*)")
-_UNTRACED = "{ local -; set +x; } 2>/dev/null"
+
 # Under `command` bashkit does not stream, and `seq 1e9 | head` would reach the cap. So a subshell drops the function.
-_LISTEN = f"""_listen() (
+_LISTEN = f"""_listen() {{
     trap - ERR; unset -f "$1" cat; _status=0
     case $1 in bash|sh|*/*) eval "$(_child "$@" </dev/null)"; esac
     "$@" 2>{HELD}$BASHPID || _status=$?
     cat {HELD}$BASHPID >&2 || :; exit $_status
-)"""
+}}"""
 
 
 def stops(stderr: str) -> list[str]:
@@ -55,10 +55,10 @@ def listeners(text: str) -> str:
     names = ["bash", "sh", *_CAPPED.split(), *list(dict.fromkeys(_PATH.findall(text)))[:300]]
     if re.search("/dev/(zero|u?random)", text):
         names += _DEVICE_READERS.split()
-    functions = [f'{name}() {{ {_UNTRACED}; _listen {name} "$@" || return; }}' for name in names]
+    functions = [f'{name}() ( {{ set +x; }} 2>/dev/null; _listen {name} "$@" )' for name in names]
     if any(name in names for name in re.findall(r"\bcommand\s+(\S+)", text)):
-        choice = f'case $1 in {"|".join(names)}) _listen "$@" || return;; *) builtin command "$@";; esac'
-        functions.append(f"command() {{ {_UNTRACED}; {choice}; }}")
+        choice = f'case $1 in {"|".join(names)}) (_listen "$@") || return;; *) builtin command "$@";; esac'
+        functions.append(f"command() {{ {choice}; }}")
     return "\n".join([_LISTEN, *functions])
 
 
