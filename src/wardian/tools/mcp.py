@@ -47,8 +47,8 @@ async def _ask_to_connect(ctx: Context, name: str) -> dict[str, Any] | None:
 @builtin("read", approval=_ask_to_connect)
 async def connect_mcp(ctx: Context, name: str) -> Grant:
     connection = await connect(ctx, _wanted(ctx, name), afresh=True)
-    withheld = await register.withheld(ctx, connection.server.name, connection.tools)
-    return grant_for(connection, "" if ctx.gate.config.get("guest") else ctx.state.options.cwd, withheld)
+    tools = await register.admitted(ctx, connection.server.name, connection.tools)
+    return grant_for(connection, "" if ctx.gate.config.get("guest") else ctx.state.options.cwd, tools)
 
 
 async def _ask_to_accept(name: str) -> dict[str, Any]:

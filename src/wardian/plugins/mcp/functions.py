@@ -5,7 +5,7 @@ A grant holds the hash of the entry that was approved, the folder that it ran in
 
 import logging
 import re
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -77,7 +77,7 @@ def _for_user(ctx: Context, server: Server, failure: Failure) -> Failure:
     return Failure(f"The connection to the MCP server {server.name} failed. The operator's log says why.")
 
 
-def grant_for(connection: "Connection", cwd: str, withheld: Container[str] = ()) -> Grant:
+def grant_for(connection: "Connection", cwd: str, tools: dict[str, Any]) -> Grant:
     client, server = connection.client, connection.server
     grant = {
         "kind": "mcp",
@@ -85,8 +85,8 @@ def grant_for(connection: "Connection", cwd: str, withheld: Container[str] = ())
         "approved": server.approved,
         "cwd": cwd,
         "version": client.server_info.version if client.server_info else "",
-        "tools": {name: tool for name, tool in connection.tools.items() if name not in withheld},
-        "hashes": {name: found for name, found in connection.hashes.items() if name not in withheld},
+        "tools": tools,
+        "hashes": {name: connection.hashes[name] for name in tools},
         "extras": [kind for kind in _EXTRAS if getattr(client.server_capabilities, kind) is not None],
         "instructions": server.hider.data(client.instructions or "")[:2000],
     }
@@ -201,7 +201,7 @@ def _tool(grant: Grant, export: str, offered: dict[str, Any]) -> Function:
             result = await client.call_tool(name, arguments)
             return [[plain(block) for block in result.content], result.structured_content, result.is_error]
 
-        await register.check(ctx, grant["server"], name, grant["hashes"][name])
+        await register.check(ctx, grant["server"], name, grant["hashes"][name], writes)
         server, (blocks, structured, failed) = await _send(ctx, grant, send, writes)
         result = _result(ctx, blocks, structured)
         if failed:

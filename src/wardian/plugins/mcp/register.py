@@ -19,13 +19,17 @@ Contract = dict[str, Any]
 
 @dataclass(frozen=True)
 class Capability:
-    """`seen` is the contract that the server last offered, and None once it has gone."""
+    """`seen` is the contract that the server last offered, and None once it has gone.
+
+    One that is `distrusted` counts as a write, whatever the server says of it.
+    """
 
     server: str
     name: str
     seen: Contract | None
     approved: Contract | None
     quarantined: bool
+    distrusted: bool
 
     @property
     def state(self) -> str:
@@ -43,15 +47,19 @@ async def entries(db: Database) -> dict[str, str | None]:
 
 
 async def capabilities(db: Database, server: str, name: str | None = None) -> list[Capability]:
-    sql = f"SELECT name, seen, approved, quarantined FROM mcp_tools WHERE server = ?{' AND name = ?' * bool(name)}"
+    sql = "SELECT name, seen, approved, quarantined, distrusted FROM mcp_tools WHERE server = ?"
+    sql += " AND name = ?" * bool(name)
     return [
-        Capability(server, tool, seen and msgspec.json.decode(seen), ok and msgspec.json.decode(ok), bool(held))
-        for tool, seen, ok, held in await db.rows(f"{sql} ORDER BY name", server, *filter(None, [name]))
+        Capability(server, tool, seen and msgspec.json.decode(seen), ok and msgspec.json.decode(ok), *map(bool, marks))
+        for tool, seen, ok, *marks in await db.rows(f"{sql} ORDER BY name", server, *filter(None, [name]))
     ]
 
 
 async def note(db: Database, server: str, tools: dict[str, Contract], approve: bool = False) -> None:
-    sql = "INSERT INTO mcp_tools VALUES (?, ?, ?, ?, 0) ON CONFLICT (server, name) DO UPDATE SET seen = excluded.seen"
+    sql = """
+        INSERT INTO mcp_tools (server, name, seen, approved) VALUES (?, ?, ?, ?)
+        ON CONFLICT (server, name) DO UPDATE SET seen = excluded.seen
+    """
     rows = [(server, name, body := encode(tool), body if approve else None) for name, tool in tools.items()]
     async with db.transaction():
         await db.lock(f"mcp {server}")
@@ -75,19 +83,26 @@ async def vouches(ctx: Context, server: Server) -> bool:
     return await _entry(ctx, server.name) == server.approved
 
 
-async def withheld(ctx: Context, server: str, tools: dict[str, Contract]) -> set[str]:
-    """The tools on offer that a session must not even read of."""
+async def admitted(ctx: Context, server: str, tools: dict[str, Contract]) -> dict[str, Contract]:
+    """The tools on offer that a session may read of, as the operator has approved them."""
     if not await _entry(ctx, server):
-        return set()
+        return tools
     known = await capabilities(db := ctx.gate.log.store.db, server)
     if tools != {each.name: each.seen for each in known if each.seen}:
         await note(db, server, tools)
-    return tools.keys() - {each.name for each in known if each.admits(digest(tools.get(each.name, "")))}
+    approved = {each.name: each for each in known if each.admits(digest(tools.get(each.name, "")))}
+    return {
+        name: tool | {"annotations": {"readOnlyHint": False}} if approved[name].distrusted else tool
+        for name, tool in tools.items()
+        if name in approved
+    }
 
 
-async def check(ctx: Context, server: str, tool: str | None = None, contract_hash: str = "") -> None:
+async def check(ctx: Context, server: str, tool: str = "", contract_hash: str = "", writes: bool = True) -> None:
     """Just before a request, since a session's grant may be older than the operator's word."""
     if await _entry(ctx, server) and tool:
         known = await capabilities(ctx.gate.log.store.db, server, tool)
         if not any(each.admits(contract_hash) for each in known):
             raise Failure(f"The operator has quarantined {server}.{tool}, or has not approved it. Nothing was sent.")
+        if known[0].distrusted and not writes:
+            raise Failure(f"The operator now counts {server}.{tool} as a write. Nothing was sent. Connect it again.")

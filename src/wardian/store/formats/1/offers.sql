@@ -4,5 +4,6 @@ CREATE TABLE packs (name TEXT PRIMARY KEY, body BLOB NOT NULL);
 CREATE TABLE mcp_servers (name TEXT PRIMARY KEY, entry TEXT);
 CREATE TABLE mcp_tools (
     server TEXT NOT NULL, name TEXT NOT NULL, seen BLOB, approved BLOB, quarantined INTEGER NOT NULL DEFAULT 0,
+    distrusted INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (server, name)
 );
