@@ -39,6 +39,16 @@ def test_the_python_page_checks_itself(code):
     python(code)
 
 
+@slow
+@shows("python.md", code="wages-june")
+def test_a_killed_program_is_run_again(code, sh):
+    kill = '\n    name == "Bo" and __import__("os").kill(__import__("os").getpid(), 9)'
+    Path("wages.py").write_text(swap(code, {"print(name, file=file)": f"print(name, file=file){kill}"}))
+    sh("python wages.py; exit", exits=137)
+    assert Path("paid.txt").read_text() == "Ada\nBo\n"
+    sh("python wages.py")
+
+
 @shows("README.md", code="from wardian import")
 def test_the_first_agent(code, loopback, capsys):
     loopback.script(call("stock", sku="A-1"), say("Twelve."))

@@ -158,6 +158,21 @@ def test_mcp_servers(commands, config, code, crm, sh, loopback, monkeypatch):
 
 
 @slow
+@shows("mcp.md", session="--flow device-code")
+def test_a_login_by_device_code(session, sh, tmp_path):
+    from mcp_servers.bank import Bank, Web
+    from mcp_servers.test_oauth import Guarded
+
+    with Web(Bank(tmp_path), Guarded) as web:
+        code = {"device_code": "d", "user_code": "WDJB-MJHT", "verification_uri": "https://login.example/device"}
+        vars(web).update(issued=[], grants=[], asked={}, registers=True, about={}, refusals=[], resource=web.url)
+        web.code = 200, code | {"expires_in": 600, "interval": 1}
+        sh(f"wardian mcp add crm {web.url}")
+        command, _, shown = session.removeprefix("$ ").partition("\n")
+        assert sh(f"{command} 2>&1") == shown
+
+
+@slow
 @shows("mcp.md", config='"/path/to/folder"')
 async def test_wardian_as_an_mcp_server(config, base, sh):
     from mcp import Client, StdioServerParameters

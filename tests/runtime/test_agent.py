@@ -1,4 +1,5 @@
 import asyncio
+import inspect
 import json
 import sqlite3
 import threading
@@ -203,6 +204,14 @@ def capped(amount: Annotated[int, pydantic.Field(le=5)] | None = None) -> None:
         (lambda: Agent(tools=[print]), "Decorate it"),
         (lambda: Agent(tools=[stock, stock]), "already"),
         (lambda: Agent(max_step=3), "Did you mean max_steps"),
+        (lambda: Agent(system_prompt="Be brief."), "Use instructions="),
+        (lambda: Agent([stock]), "A model is a name"),
+        (lambda: Agent(tools=stock), "takes a list"),
+        (lambda: Agent(instructions=print), "take text"),
+        (lambda: Agent(notify="ops@example.org"), "takes a function"),
+        (lambda: Agent().workspace(), "has no workspace"),
+        (lambda: Agent(ScriptedModel()).stream("go").result, "read to its end"),
+        (lambda: ScriptedModel({"refunded": 5}), r"say\(value\), not a dict"),
         (lambda: Agent(max_steps=0), "whole number"),
         (lambda: Agent(ScriptedModel()).run("  "), "empty"),
         (lambda: Agent(ScriptedModel()).resume(), "no session"),
@@ -220,6 +229,20 @@ def capped(amount: Annotated[int, pydantic.Field(le=5)] | None = None) -> None:
 def test_misuse_is_named(mistake, words):
     with pytest.raises(UsageError, match=words):
         mistake()
+
+
+def test_text_and_calls_share_a_reply_and_another_agent_reads_the_result():
+    model = ScriptedModel(together("Looking.", call(stock, sku="A")), "Seven.")
+    assert model.results == []
+    stream = Agent(model, tools=[stock]).stream("go")
+    assert [update.text for update in stream if update.kind in ("text", "result")] == ["Looking.", "7", "Seven."]
+    assert Agent().result(stream.result.run_id) == stream.result
+
+
+def test_help_shows_the_parameters_of_a_request():
+    for method in Agent().run, Agent().arun, Agent().stream:
+        assert list(inspect.signature(method).parameters)[:2] == ["prompt", "session_id"]
+    assert inspect.iscoroutinefunction(Agent.arun)
 
 
 def test_a_session_id_of_the_users_never_stands_for_a_longer_one():
