@@ -9,12 +9,15 @@ from hashlib import sha256
 import loopback as wire
 import pytest
 from fetch import web as stubs
+from msgspec.structs import replace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
+from packs.building import pack
 from prometheus_client.parser import text_string_to_metric_families
 
 from wardian import Agent, tool
 from wardian.core.failures import UsageError
+from wardian.core.messages import Usage
 from wardian.server.http import iso
 from wardian.server.telemetry.observer import Observer
 from wardian.store.upkeep import rebuild
@@ -60,7 +63,9 @@ async def test_each_request_is_counted_once_whoever_drove_it_and_however_often_i
     api = await serve(ASK, "Done.", multi_user=True)
     chat = await api.chat()
     assert (await api.get("/usage/stats"))["requests"] == 2
-    assert (await scraped(api))["wardian_open_runs", "waiting_human"] == 1
+    before = await scraped(api)
+    assert (before["wardian_open_runs", "waiting_human"], before["wardian_queued_commands",]) == (1, 0)
+    assert before["wardian_run_duration_seconds_count", "prompt", "failed"] == 0
     await api.post(f"/runtime/runs/{chat['runId']}/decision", {"decision": "answer", "text": "That."})
     used = (await api.until(chat["runId"], "completed"))["usage"]
     assert (await api.get(f"/usage/conversation/{chat['sessionId']}")).items() >= used.items()
@@ -175,6 +180,33 @@ async def test_content_is_sent_when_asked_for_and_host_calls_are_children(serve,
     assert SECRET in attributes(code)["gen_ai.tool.call.result"]
     asked = json.loads(attributes(spans["invoke_agent agent-look"])["gen_ai.input.messages"])
     assert asked == [{"role": "user", "parts": [{"type": "text", "content": "Where?"}]}]
+
+
+async def test_a_pack_is_a_workflow_and_a_name_that_a_model_made_up_is_not_sent(serve, collector):
+    api = await serve("{}")
+    await api.post("/workflows", pack())
+    await api.post("/workflows/test/execute", {"input": {}})
+    await (await serve(call("use_tool", name=SECRET), "Done.")).chat()
+    await serve.stop()
+    spans = {span.name.split()[0]: span for span in received(collector)[1]}
+    flow = attributes(spans["invoke_workflow"])
+    assert spans["invoke_workflow"].name == f"{flow['gen_ai.operation.name']} {flow['gen_ai.workflow.name']}"
+    assert spans["execute_tool"].name == "execute_tool other"
+    assert all(SECRET.encode() not in seen.body for seen in collector.seen)
+
+
+async def test_the_types_of_token_add_up_to_the_whole_and_answers_are_counted(serve):
+    class Cached(ScriptedModel):
+        async def reply(self, *asked):
+            return replace(await super().reply(*asked), usage=Usage(100, 7, 60, 30))
+
+    api = await serve(model=Cached("Hi."))
+    await api.chat()
+    await api.using("wrong").refusal("GET", "/runtime/runs")
+    metrics = await scraped(api)
+    tokens = {key[2]: value for key, value in metrics.items() if key[0] == "wardian_tokens_total"}
+    assert tokens == {"input": 10, "output": 7, "cache_read": 60, "cache_write": 30}
+    assert [metrics["wardian_http_responses_total", code] for code in ("200", "401", "500")] == [1, 1, 0]
 
 
 async def test_a_protocol_that_is_not_spoken_is_refused_at_the_start(serve, collector, monkeypatch):

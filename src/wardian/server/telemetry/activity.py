@@ -1,5 +1,6 @@
 """A run's events as timed activities, from which usage, metrics and traces all follow."""
 
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -10,7 +11,9 @@ from wardian.core.failures import Failure
 from wardian.core.messages import ToolCall, Usage
 from wardian.gate.calls import unwrap
 from wardian.store.store import RunInfo, Store
+from wardian.tools.catalog import BUILT_IN, SCRIPTABLE
 
+_OURS = {*BUILT_IN, *SCRIPTABLE, "call_mcp", "connect_servers", "undo"}
 _UNRELATED = ev.SignalReceived | ev.StopRequested | ev.LateOutcome | ev.CompactionStarted
 """These can be stored while a model request is in flight. Any other event comes before the next one begins."""
 _WAIT_ENDS = ev.WaitResolved, ev.WaitOpened, ev.CallFinished, ev.RunFinished
@@ -117,8 +120,9 @@ async def activity_of(store: Store, info: RunInfo) -> Activity:
     return done
 
 
-def tool_of(call: ToolCall) -> str:
-    """The one that is meant, behind `use_tool` too."""
+def tool_of(call: ToolCall, known: Container[str]) -> str:
+    """The one that is meant, behind `use_tool` too. A name that a model made up could be any text, so it is `other`."""
+    name = call.name
     with suppress(Failure):
-        return unwrap(call.name, msgspec.json.decode(call.arguments) if call.name == "use_tool" else {})[0][:64]
-    return call.name
+        name = unwrap(name, msgspec.json.decode(call.arguments) if name == "use_tool" else {})[0]
+    return name if name in known or name in _OURS else "other"

@@ -1,8 +1,10 @@
 """Prometheus metrics. No label takes a user, a session or a name that a model made up."""
 
+from collections import defaultdict
 from collections.abc import Container
+from itertools import product
+from typing import get_args
 
-from msgspec.structs import astuple
 from prometheus_client import (
     CollectorRegistry,
     Counter,
@@ -13,22 +15,22 @@ from prometheus_client import (
     generate_latest,
 )
 
+from wardian.core import events as ev
+from wardian.core.messages import Usage
 from wardian.server.telemetry.activity import Activity, tool_of
 from wardian.store.store import NEEDS_A_PERSON, Store
 
 MAX_MODELS = 50
 SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600, 86_400)
-_TOKENS = "input", "output", "cache_read", "cache_write"
-_OPEN = {
-    "running": "SELECT count(*) FROM runs WHERE status = 'running'",
-    "queued": "SELECT count(*) FROM mail WHERE state = 'queued' AND box = 'in'",
-    "waiting_human": f"SELECT count(*) FROM runs WHERE {NEEDS_A_PERSON}",
-}
+_OPEN = {"running": "status = 'running'", "waiting_human": NEEDS_A_PERSON}
 
 
 class Metrics:
+    """`answered` counts the HTTP answers since the last scrape, by status. It is a dict because that costs least."""
+
     def __init__(self, tools: Container[str]) -> None:
         self._tools, self._models = tools, set[str]()
+        self.answered = defaultdict[int, int](int)
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -43,9 +45,18 @@ class Metrics:
         self._requests = seconds("model_request", "Requests for a next step.", "model", "outcome")
         self._calls = seconds("tool_call", "Tool calls, without their waits.", "tool", "outcome")
         self._waits = seconds("wait", "Waits that have ended.", "kind")
-        self._tokens = counter("tokens", "Tokens. The cache types are parts of input.", "model", "type")
+        self._tokens = counter("tokens", "Each token is of one type.", "model", "type")
         self._cost = counter("cost_dollars", "At list prices, where those are known.", "model")
         self._open = Gauge("wardian_open_runs", "In the whole store.", ["status"], registry=registry)
+        self._queued = Gauge("wardian_queued_commands", "In the whole store.", registry=registry)
+        self._answers = counter("http_responses", "By status code.", "code")
+        # rate() misses the event that brings a series into being, which may be the first failure.
+        for labels in product(get_args(ev.RunKind), get_args(ev.Ending)):
+            self._runs.labels(*labels)
+        for kind in get_args(ev.WaitKind):
+            self._waits.labels(kind)
+        for code in 200, 401, 429, 500, 502, 503:
+            self._answers.labels(code)
 
     def _model(self, name: str) -> str:
         if len(self._models) < MAX_MODELS:
@@ -58,11 +69,11 @@ class Metrics:
             if request.purpose == "step":
                 outcome = request.error or ("ok" if request.paid else "cached")
                 self._requests.labels(model, outcome).observe(_seconds(request.ended - request.began))
-            for kind, tokens in zip(_TOKENS, astuple(request.usage), strict=True) if request.paid else ():
+            for kind, tokens in _by_type(request.usage).items() if request.paid else ():
                 self._tokens.labels(model, kind).inc(max(0, tokens))
             self._cost.labels(model).inc(request.cost or 0)
         for call in (each for each in run.calls if each.seq > after):
-            tool = name if (name := tool_of(call.request)) in self._tools else "other"
+            tool = tool_of(call.request, self._tools)
             outcome = "failed" if call.outcome.failed else "ok"
             self._calls.labels(tool, outcome).observe(_seconds(call.ended - call.began - call.waited))
         for pause in (each for each in run.pauses if each.seq > after):
@@ -72,9 +83,19 @@ class Metrics:
             self._runs.labels(run.info.kind, run.end.status).observe(_seconds(worked))
 
     async def text(self, store: Store) -> bytes:
-        for status, sql in _OPEN.items():
-            self._open.labels(status).set((await store.db.rows(sql))[0][0])
+        for status, where in _OPEN.items():
+            self._open.labels(status).set((await store.db.rows(f"SELECT count(*) FROM runs WHERE {where}"))[0][0])
+        self._queued.set((await store.db.rows("SELECT count(*) FROM mail WHERE state = 'queued' AND box = 'in'"))[0][0])
+        while self.answered:
+            code, count = self.answered.popitem()
+            self._answers.labels(code).inc(count)
         return generate_latest(self._registry)
+
+
+def _by_type(usage: Usage) -> dict[str, int]:
+    """They do not overlap, so that a sum over the label is the whole."""
+    cache = {"cache_read": usage.cached_tokens, "cache_write": usage.cache_write_tokens}
+    return {"input": usage.input_tokens - sum(cache.values()), "output": usage.output_tokens, **cache}
 
 
 def _seconds(ms: int) -> float:

@@ -17,7 +17,6 @@ from wardian.runtime.records.spending import AMOUNTS, HOUR_MS, UNOBSERVED
 from wardian.server.telemetry.activity import Activity, Request, activity_of
 from wardian.server.telemetry.metrics import Metrics
 from wardian.store.store import RUN_COLUMNS, Damaged, RunInfo, Store
-from wardian.tools.catalog import BUILT_IN
 
 if TYPE_CHECKING:
     from wardian.server.telemetry.spans import Exporter
@@ -64,7 +63,7 @@ def _exporting(store: Store) -> AbstractAsyncContextManager["Exporter | None"]:
 
 class Observer:
     def __init__(self, store: Store, app: App) -> None:
-        self._store, self.metrics = store, Metrics({*BUILT_IN, *app.tools})
+        self._store, self.metrics = store, Metrics(app.tools)
         self._exporter: Exporter | None = None
         self._turn = asyncio.Lock()
 

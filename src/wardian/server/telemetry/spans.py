@@ -5,6 +5,7 @@ import logging
 from contextlib import suppress
 from hashlib import sha256
 from importlib.metadata import version
+from threading import Thread
 from typing import Any, Self
 
 import msgspec
@@ -18,8 +19,10 @@ from opentelemetry.trace import SpanKind, StatusCode, set_span_in_context
 
 from wardian.core.failures import StoreError
 from wardian.core.journal import Entry
-from wardian.core.messages import Usage
+from wardian.core.messages import ToolCall, Usage
+from wardian.core.options import AgentSpec
 from wardian.core.values import encode
+from wardian.models.providers import PREFIXES
 from wardian.server.telemetry.activity import Activity, Request, activity_of, tool_of
 from wardian.store.store import RunInfo, Store
 
@@ -28,7 +31,8 @@ MAX_HOST_CALLS = 200
 MAX_CONTENT = 16_000
 FLUSH_EVERY = 512
 """Spans. The SDK drops what its queue cannot hold, and a run can bring thousands at once."""
-CLOSE_SECONDS = 5
+CLOSE_SECONDS = 2
+SCHEMA = "https://opentelemetry.io/schemas/1.41.0"
 _PROVIDERS = {"azure": "azure.ai.openai", "gemini": "gcp.gemini"}
 _USAGE = "input_tokens", "output_tokens", "cache_read.input_tokens", "cache_creation.input_tokens"
 Attributes = dict[str, Any]
@@ -36,7 +40,8 @@ _log = logging.getLogger("wardian")
 
 
 def _model(name: str) -> Attributes:
-    provider, model = name.split(":", 1) if ":" in name else ("python", name)
+    provider, _, model = name.partition(":")
+    provider, model = (provider, model) if provider in PREFIXES else ("python", name)
     return {"gen_ai.provider.name": _PROVIDERS.get(provider, provider), "gen_ai.request.model": model}
 
 
@@ -51,8 +56,9 @@ def _messages(role: str, text: str, *parts: Attributes, **more: str) -> str:
     return encode([{"role": role, "parts": [*said, *parts], **more}]).decode()
 
 
-def _arguments(text: str) -> Any:
-    return msgspec.Raw(text) if len(text) <= MAX_CONTENT else text[:MAX_CONTENT]
+def _asked(call: ToolCall) -> Attributes:
+    arguments = msgspec.Raw(call.arguments) if len(call.arguments) <= MAX_CONTENT else call.arguments[:MAX_CONTENT]
+    return {"type": "tool_call", "id": str(call.id), "name": call.name, "arguments": arguments}
 
 
 class _Ids(RandomIdGenerator):
@@ -74,7 +80,7 @@ class Exporter:
             resource=ours.merge(OTELResourceDetector().detect()), id_generator=self._ids, shutdown_on_exit=False
         )
         self._provider.add_span_processor(BatchSpanProcessor(ConsoleSpanExporter() if console else OTLPSpanExporter()))
-        self._tracer = self._provider.get_tracer("wardian", version("wardian"))
+        self._tracer = self._provider.get_tracer("wardian", version("wardian"), SCHEMA)
         self._waiting: asyncio.Queue[RunInfo] = asyncio.Queue(MAX_WAITING)
 
     async def __aenter__(self) -> Self:
@@ -82,10 +88,13 @@ class Exporter:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        """The SDK would wait 30 s for a silent collector, which is longer than a container is given to stop."""
+        closing = Thread(target=self._provider.shutdown, daemon=True)
         with suppress(TimeoutError):
             await asyncio.wait_for(self._waiting.join(), CLOSE_SECONDS)
         self._task.cancel()
-        await asyncio.to_thread(self._provider.shutdown)
+        closing.start()
+        await asyncio.to_thread(closing.join, CLOSE_SECONDS)
 
     def add(self, info: RunInfo) -> None:
         try:
@@ -101,7 +110,8 @@ class Exporter:
                 for call in (each.outcome for each in run.calls if 0 < each.outcome.host_calls <= MAX_HOST_CALLS):
                     effects[call.call] = await self._store.journal(info.session, call.call, call.call)
                 if run.end:  # Or else it has been deleted.
-                    await asyncio.to_thread(self._trace, run, effects)
+                    agent = (await self._store.fold(info.session, before=info.first_seq))[0].agent
+                    await asyncio.to_thread(self._trace, run, agent, effects)
             except Exception as error:
                 _log.error("Run %s is not traced: %s", info.id, error, exc_info=not isinstance(error, StoreError))
             self._waiting.task_done()
@@ -128,29 +138,36 @@ class Exporter:
             self._provider.force_flush()
         return set_span_in_context(span, parent)
 
-    def _trace(self, run: Activity, effects: dict[int, list[Entry]]) -> None:
+    def _root(self, run: Activity, agent: AgentSpec, shared: Attributes) -> Context:
         assert run.end
-        info, self._ids.run = run.info, run.info.id
-        shared: Attributes = {"gen_ai.conversation.id": info.session, "wardian.run.id": info.id}
-        name, about = f"run {info.kind}", shared | {"user.id": info.user_id, "wardian.run.status": run.end.status}
-        if run.requests:
-            name = f"invoke_agent {info.agent}"
-            about |= {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": info.agent}
-            about |= _model(run.requests[0].model) | _usage(sum((r.usage for r in run.requests if r.paid), Usage()))
+        info, status = run.info, run.end.status
+        name, about = f"run {info.kind}", shared | {"user.id": info.user_id, "wardian.run.status": status}
+        if info.kind == "prompt":
+            what, called = ("workflow", agent.process.workflow) if agent.process else ("agent", info.agent)
+            name = f"invoke_{what} {called}"
+            about |= {"gen_ai.operation.name": f"invoke_{what}", f"gen_ai.{what}.name": called}
+            about |= _model(run.requests[0].model) if run.requests else {}
+            about |= _usage(sum((each.usage for each in run.requests if each.paid), Usage()))
             if self._content:
-                reason = "stop" if run.end.status == "completed" else "error"
+                reason = "stop" if status == "completed" else "error"
                 about["gen_ai.input.messages"] = _messages("user", run.prompt)
                 about["gen_ai.output.messages"] = _messages("assistant", run.end.output, finish_reason=reason)
-        root = self._span(Context(), name, info.started, run.ended, about, "run_failed" * (run.end.status == "failed"))
+        self._ids.run = info.id
+        return self._span(Context(), name, info.started, run.ended, about, "run_failed" * (status == "failed"))
+
+    def _trace(self, run: Activity, agent: AgentSpec, effects: dict[int, list[Entry]]) -> None:
+        info, known = run.info, {tool.name for tool in agent.tools}
+        shared = {"gen_ai.conversation.id": info.session, "gen_ai.agent.name": info.agent, "wardian.run.id": info.id}
+        root = self._root(run, agent, shared)
         for request in run.requests:
             about = shared | self._chat(request)
-            here = about["gen_ai.provider.name"] in ("local", "python")
+            here = about["gen_ai.provider.name"] in ("local", "python") or about.get("wardian.cache") == "hit"
             name, kind = f"chat {about['gen_ai.request.model']}", SpanKind.INTERNAL if here else SpanKind.CLIENT
             self._span(root, name, request.began, request.ended, about, request.error, kind)
         for pause in run.pauses:
             self._span(root, f"wait {pause.kind}", pause.began, pause.ended, shared)
         for call in run.calls:
-            name, id = tool_of(call.request), call.request.id
+            name, id = tool_of(call.request, known), call.request.id
             about = shared | _tool(name, str(id)) | {"wardian.host_calls": call.outcome.host_calls}
             if self._content:
                 about["gen_ai.tool.call.arguments"] = call.request.arguments[:MAX_CONTENT]
@@ -171,18 +188,8 @@ class Exporter:
             about["gen_ai.response.finish_reasons"] = [reason]
             about |= {"wardian.cache": reply.cache} if reply.cache else {}
             if self._content:
-                calls = (
-                    {
-                        "type": "tool_call",
-                        "id": str(call.id),
-                        "name": call.name,
-                        "arguments": _arguments(call.arguments),
-                    }
-                    for call in reply.message.calls
-                )
-                about["gen_ai.output.messages"] = _messages(
-                    "assistant", reply.message.text, *calls, finish_reason=reason
-                )
+                calls, text = map(_asked, reply.message.calls), reply.message.text
+                about["gen_ai.output.messages"] = _messages("assistant", text, *calls, finish_reason=reason)
         return about
 
 
