@@ -93,7 +93,9 @@ async def test_a_deleted_user_leaves_nothing_and_no_user_gets_in_without_multi_u
     key = (await bob.post("/auth/api-key", {}))["apiKey"]
     await owner.data("DELETE", f"/auth/users/{user}")
     db = owner.server.store.db
-    owned = [table for table, columns in (await db.tables()).items() if "user_id" in columns]
+    owned = [
+        table for table, columns in (await db.tables()).items() if "user_id" in columns and table != "erased_users"
+    ]
     assert [table for table in owned if await db.rows(f"SELECT 1 FROM {table} WHERE user_id = ?", user)] == []
     assert (await ada.refusal("GET", "/auth/me"))[0] == 401
     owner = await serve()

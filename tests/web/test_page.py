@@ -362,8 +362,8 @@ def test_users_register_and_see_only_their_own(visit):
     forgive(owner, "404")
 
 
-def api(me, path, body):
-    reply = me.page.request.post(f"{me.server.url}api/v1/{path}", data=body, headers={"X-API-Key": KEY})
+def api(me, path, body, method="POST"):
+    reply = me.page.request.fetch(f"{me.server.url}api/v1/{path}", method=method, data=body, headers={"X-API-Key": KEY})
     assert reply.ok, reply.text()
     return reply.json()["data"]
 
@@ -475,6 +475,26 @@ def test_a_user_chooses_a_pack_whose_review_reaches_the_owners_inbox(visit):
     ada.link("Timeline").wait_for()
     ada.page.get_by_role("link", name="Workflows").click()
     expect(ada.page.locator(".graph .edge")).to_have_count(7)
+
+
+def test_a_review_reaches_the_inbox_of_a_user_with_its_role(visit):
+    owner, guarded = visit("--multi-user", agent="plain"), copy.deepcopy(PACK)
+    guarded["workflows"][0]["states"][3]["humanReviewPolicy"]["approverRole"] = "lead"
+    api(owner, "workflows", guarded)
+    given = {"email": "bob@example.com", "password": "correct horse", "username": "bob"}
+    api(owner, f"auth/users/{api(owner, 'auth/register', given)['user']['id']}/roles", {"roles": ["lead"]}, "PUT")
+    run = api(owner, "workflows/support/execute", {"input": {"message": "Where is my order?"}})["id"]
+    bob = visit(server=owner.server, signed_in=False)
+    for label in "Email", "Password":
+        bob.page.get_by_label(label).fill(given[label.lower()])
+    bob.button("Sign in").click()
+    bob.page.get_by_role("link", name="Inbox").click()
+    bob.sees("For owner")
+    expect(bob.page.locator("nav .badge")).to_have_text("1")
+    bob.button("Approve").click()
+    bob.sees("Nothing needs you")
+    owner.go(f"runs/{run}")
+    owner.sees("Completed")
 
 
 def test_a_run_that_a_killed_terminal_left_waits_to_be_resumed(visit, cli, monkeypatch, until):

@@ -164,8 +164,6 @@ class Caller:
             raise Refusal(429, allowance.spent, "QUOTA_EXCEEDED")
         return left
 
-    tokens_left = check_quotas
-
     @asynccontextmanager
     async def starting(
         self, agent: str | None = None, instructions: str | None = None, **values: Any
@@ -184,7 +182,9 @@ class Caller:
         async with nullcontext() if self.user == OWNER else self.server.locks[self.user]:
             await limits.check_room(self.user)
             left = await self.check_quotas()
-            yield replace(self.runs, app=app, settings=_with(_with(settings, {"max_tokens": left}), values))
+            if settings["temporal"]:  # The worker may not have been given --user-tokens.
+                settings = _with(settings, {"max_tokens": left})
+            yield replace(self.runs, app=app, settings=_with(settings, values))
 
 
 def _with(settings: Settings, values: dict[str, Any]) -> Settings:

@@ -5,7 +5,7 @@ import { chatView, newChatView } from "./chat.js";
 import { fill, h, icon, sync } from "./dom.js";
 import { filesView, fileView } from "./files.js";
 import { button, complain, emptyView, finished, iconButton, onRuns, titleOf, toasts, tone } from "./parts.js";
-import { inboxView, NEEDS_A_PERSON, runsView, runView, workflowView } from "./runs.js";
+import { inboxView, NEEDS_A_PERSON, othersReviews, runsView, runView, workflowView } from "./runs.js";
 import { brand, signIn } from "./sign-in.js";
 
 /** By the first part of the address: the view without an id, and with one. */
@@ -100,13 +100,14 @@ function frame(signal, user, agent) {
   }
 
   async function refresh() {
-    const [waiting, ...lists] = await Promise.all([
+    const [own, others, ...lists] = await Promise.all([
       get(`${NEEDS_A_PERSON}&limit=${MOST_COUNTED + 1}`, signal),
+      othersReviews(user, signal),
       ...Array.from({ length: pages }, (_, at) => get(`memory/permanent?pageSize=40&page=${at + 1}`, signal)),
     ]);
     const found = [...new Map(lists.flatMap((list) => list.items).map((each) => [each.id, each])).values()];
-    for (const badge of badges)
-      badge.textContent = waiting.length > MOST_COUNTED ? `${MOST_COUNTED}+` : waiting.length || "";
+    const waiting = own.length + others.length;
+    for (const badge of badges) badge.textContent = waiting > MOST_COUNTED ? `${MOST_COUNTED}+` : waiting || "";
     const dot = (run) => !finished(run) && h(`span.dot.${tone(run)}`, { role: "img", "aria-label": tone(run) });
     const row = (each) =>
       h(

@@ -1,6 +1,6 @@
 /** The list of runs, one run, the inbox and the workflow. */
 
-import { get, post, url } from "./api.js";
+import { get, news, post, url } from "./api.js";
 import { h, icon, slot, sync } from "./dom.js";
 import { fileCards } from "./files.js";
 import { graph } from "./graph.js";
@@ -52,19 +52,21 @@ export async function inboxView(signal) {
   );
   const list = await listing(NEEDS_A_PERSON, signal, card, nothing, "div.stack.loose.slot");
   new MutationObserver(() => settle(list)).observe(list.firstChild, { childList: true });
-  return h("div.page.narrow.stack.loose", {}, heading("Inbox"), await othersReviews(signal), list);
+  return h("div.page.narrow.stack.loose", {}, heading("Inbox"), await reviewCards(signal), list);
 }
 
 /** Those of other users that name a role of this one's. No stream tells of them, so they are looked for. */
-async function othersReviews(signal) {
+export async function othersReviews(me, signal) {
+  if (!me.isAdmin && !me.roles.length) return [];
+  return (await get("runtime/reviews", signal)).filter((task) => task.userId !== me.id);
+}
+
+async function reviewCards(signal) {
   const me = await get("auth/me", signal);
-  if (!me.isAdmin && !me.roles.length) return null;
   const cards = h("div.stack.loose.slot");
-  const card = (task) => request(task, h("span.soft.clip", {}, `For ${task.username}`), load);
-  async function load() {
-    const found = (await get("runtime/reviews", signal)).filter((task) => task.userId !== me.id);
-    sync(cards, found, card, (task) => task.id);
-  }
+  const card = (task) => request(task, h("span.soft.clip", {}, `For ${task.username}`), decided);
+  const load = async () => sync(cards, await othersReviews(me, signal), card, (task) => task.id);
+  const decided = () => load().then(() => news.dispatchEvent(new CustomEvent("run")));
   await load();
   const timer = setInterval(() => document.hidden || load().catch(complain), 10_000);
   signal.addEventListener("abort", () => clearInterval(timer));
