@@ -209,7 +209,30 @@ def test_a_pack_reads_the_same_on_a_server(compare, wardian, loopback, serve):
 
     compare(scenario)
     url = serve(packs="starter.domain.yaml")
+    assert wardian("workflows", "--server", url).out.startswith("starter@")
     assert "Hello." in wardian("pack", "run", "starter", "--server", url, "--input", '{"message": "a"}').out
+
+
+def test_tools_and_usage_read_the_same_on_a_server(compare, wardian, loopback, monkeypatch):
+    loopback.script(say("a"))
+    loopback.models = ["gpt-4o"]
+
+    def scenario(run):
+        assert "No model was asked" in run("usage", exits=0).err
+        assert "write_output" in run("tools", exits=0).out
+        assert all(tool["inputSchema"] for tool in json.loads(run("tools", "--json", exits=0).out))
+        code = json.dumps({"code": "export default () => 7"})
+        assert json.loads(run("tools", "run", "execute_javascript", "-p", code).out)["result"] == 7
+        assert "write_output" in run("tools", "run", "write_outpt", exits=2).err
+        assert "path" in run("tools", "run", "write_output", exits=1).err
+        run("tools", "run", "no.such", exits=1)
+        run("tools", "run", "write_output", "--input", "[]", exits=2)
+        used = json.loads(wardian("--prompt", "go", "--model", "openai:gpt-4o", "--json").out)["usage"]
+        dollars = (used["input_tokens"] * 2.5 + used["output_tokens"] * 10) / 1e6
+        assert json.loads(wardian("usage", "--json").out)["cost"] == pytest.approx(dollars)
+        assert f"${dollars:.4f}  $2.5 in, $10 out" in wardian("usage").out
+
+    compare(scenario)
 
 
 def test_attachments_go_up_and_written_files_come_down(wardian, serve, home):
@@ -411,6 +434,17 @@ def test_a_server_that_stays_away_is_given_up_on(wardian, serve, listen, monkeyp
     monkeypatch.setattr("wardian.cli.remote.link.PATIENCE_SECONDS", 0.3)
     near = listen(socketserver.ThreadingTCPServer, relay(serve(ScriptedModel()), lambda data: b"[]" in data, []))
     assert f"Gave up on {near}" in wardian("--server", near, "runs", "list", exits=1).err
+
+
+def test_a_proxy_that_refuses_a_size_is_named(wardian, listen, monkeypatch):
+    class Proxy(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200 if self.path.endswith("/status") else 413)
+            self.end_headers()
+            self.wfile.write(b'{"success":true,"data":{"service":"wardian"}}' * self.path.endswith("/status"))
+
+    monkeypatch.setenv("WARDIAN_API_KEY", KEY)
+    assert "as too large" in wardian("whoami", "--server", listen(ThreadingHTTPServer, Proxy), exits=2).err
 
 
 def test_long_lists_come_in_pages(wardian, serve, monkeypatch):

@@ -14,6 +14,7 @@ import jwt
 import msgspec
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
+from filelock import FileLock
 from msgspec import Struct
 
 from wardian.core.failures import UsageError
@@ -61,9 +62,11 @@ def _secret(file: Path, shortest: int, *variables: str) -> str:
     """The operator's, or else one that is made once and kept in `file`."""
     source, value = _variable(*variables)
     if not value:
-        with suppress(FileExistsError), open(file, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as new:
-            new.write(secrets.token_urlsafe(32))
-        source, value = str(file), file.read_text().strip()
+        with FileLock(file.with_name("keys.lock")):  # Two servers may start together.
+            if not file.exists():
+                file.touch(0o600)
+                file.write_text(secrets.token_urlsafe(32))
+            source, value = str(file), file.read_text().strip()
     if len(value) < shortest or not (value.isascii() and value.isprintable()):
         raise UsageError(f"{source} must hold {shortest} or more ASCII characters. Remove it to have one made.")
     return value

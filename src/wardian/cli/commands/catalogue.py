@@ -1,14 +1,18 @@
 """`wardian tools`, `usage` and `workflows`."""
 
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+from msgspec.structs import replace
 
 from wardian.cli import show
 from wardian.cli.commands.account import remote
 from wardian.cli.options import client, parse_json, run_flags, store_flags
 from wardian.core.failures import UsageError, suggest
+
+if TYPE_CHECKING:
+    from wardian.runtime.updates import Update
 
 
 @click.group(invoke_without_command=True)
@@ -31,12 +35,17 @@ def run_tool(name: str, given: str) -> int:
     if not isinstance(arguments := parse_json(given, "--input"), dict):
         raise UsageError("""--input is an object of the tool's arguments, such as '{"path": "a.txt"}'.""")
     cli, tool = client(), name.replace(".", "_")
-    if tool not in (names := [each["name"] for each in cli.do(lambda runs: runs.tools())]):
+    sources = {each["name"]: each["source"] for each in cli.do(lambda runs: runs.tools())}
+    if tool not in sources:
         server, dot, theirs = name.partition(".")
         if not dot:
-            raise UsageError(f"There is no tool {name!r}. {suggest(name, names)}")
+            raise UsageError(f"There is no tool {name!r}. {suggest(name, sources)}")
         tool, arguments = "call_mcp", {"server": server, "name": theirs, "arguments": arguments}
-    return cli.report(lambda runs: runs.call(tool, arguments, name, None), lambda _: None)
+    heard: list[Update] = []
+    run = cli.carry(lambda runs: runs.call(tool, arguments, name, None), heard.append)
+    if run.status == "completed" and sources.get(tool) == "local":  # Ours answer with more than a `result`.
+        run = replace(run, output=parse_json([each.text for each in heard if each.kind == "result"][-1], "The result"))
+    return cli.view.result(run)
 
 
 def _spent(name: str, amounts: dict[str, Any]) -> list[str]:

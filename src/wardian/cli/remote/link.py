@@ -73,7 +73,9 @@ class Link:
             http = httpx2.Client(base_url=f"{self.url}/api/v1", trust_env=secure, timeout=timeout)
             status = self._data(http.get("/status", timeout=10))
         except (httpx2.RequestError, Dropped) as error:
-            raise Failure(f"Cannot reach {self.url}: {error}. Is `wardian serve` running there?") from error
+            untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
+            remedy = "SSL_CERT_FILE can name its authority." if untrusted else "Is `wardian serve` running there?"
+            raise Failure(f"Cannot reach {self.url}: {error}. {remedy}") from error
         if not isinstance(status, dict) or status.get("service") != "wardian":
             raise UsageError(f"{self.url} is not a Wardian server. Check --server.")
         return http
@@ -101,6 +103,8 @@ class Link:
                 raise UsageError(message) if status < 500 and status != 429 else Failure(message)
         if status in (502, 503, 504):
             raise Dropped(f"a gateway answered {status}")
+        if status == 413:
+            raise UsageError(f"A proxy at {self.url} refused the request as too large. Its owner can allow 32 MB.")
         raise UsageError(f"{self.url} does not answer as a Wardian server does (HTTP {status}). Check --server.")
 
     @property

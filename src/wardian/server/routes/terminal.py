@@ -6,14 +6,7 @@ from typing import Annotated, TypeVar
 from fastapi import Query, Response
 
 from wardian.core.failures import UsageError
-from wardian.server.http import (
-    Id,
-    Line,
-    Refusal,
-    RunId,
-    SessionId,
-    ok,
-)
+from wardian.server.http import Id, Line, Refusal, RunId, SessionId, ok
 from wardian.server.routes.files import ArtifactId
 from wardian.server.routes.runs import Position
 from wardian.server.routes.sessions import Limit
