@@ -19,7 +19,7 @@ from wardian.core.workflow.checks import parsed
 from wardian.core.workflow.process import Flow
 from wardian.core.workflow.stages import apply_move, note_decision
 
-FOLD_VERSION = 7
+FOLD_VERSION = 8
 """Raise it whenever the state or the fold changes: checkpoints of another version are ignored."""
 KEPT_OUTPUTS = 200
 

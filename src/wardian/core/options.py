@@ -9,6 +9,7 @@ from wardian.core.workflow.process import Process
 
 Effect = Literal["composite", "read", "wait", "idempotent", "checkable", "write"]
 WRITES: frozenset[Effect] = frozenset({"idempotent", "checkable", "write"})
+SCOPE_PATTERN = r"\A[\w:.@-]{1,59}(?:/[\w:.@-]{1,59}){0,4}\Z"
 
 
 class Contract(Struct, frozen=True):
@@ -54,6 +55,8 @@ class Options(Struct, frozen=True):
     confirm_writes: bool = False
     tune: bool = False
     no_cache: bool = False
+    memory: Literal["user", "agent", "session", "off"] | None = None
+    memory_scope: str | None = None
     approval_ttl: float = 86_400
     cwd: str = ""
     base_dir: str | None = None

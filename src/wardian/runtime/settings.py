@@ -13,7 +13,7 @@ from msgspec import Meta
 from wardian.cache import policy
 from wardian.core.failures import Failure, UsageError, suggest
 from wardian.core.limits import Limits
-from wardian.core.options import Options
+from wardian.core.options import SCOPE_PATTERN, Options
 from wardian.core.places import in_workspace, root_of
 from wardian.core.profiles import stacked
 from wardian.gate.jail import Jail
@@ -45,6 +45,9 @@ ENGINE = Kind(Literal["auto", "microvm", "process"], "auto|microvm|process", "au
 RISK = Kind(Literal["LOW", "MEDIUM", "HIGH", "CRITICAL"], "LEVEL", "LOW, MEDIUM, HIGH or CRITICAL")
 CACHE = Kind(policy.Kind, "STORE", "off, memory, sqlite or redis")
 REACH = Kind(Literal["user", "agent", "session", "off"], "user|agent|session|off", "user, agent, session or off")
+SCOPE = Kind(
+    Annotated[str, Meta(pattern=SCOPE_PATTERN)], "NAME", "up to five names with / between them, like acme/apollo"
+)
 NAMES = Kind(str, "NAMES", "names with spaces between them")
 
 
@@ -90,6 +93,7 @@ RUN_SETTINGS = (
     S("context_window", _whole("TOKENS", 1000), "Summarise the conversation when it nears this size."),
     S("skill", NAMES, "Follow these skills.", "HYPERAGENT_SKILL"),
     S("memory", REACH, "How far a model's memories reach. Default: user, or session for your own Agent."),
+    S("memory_scope", SCOPE, "Keep a model's memories apart under this name, such as acme/apollo."),
     S("memory_budget", _whole("TOKENS", 0), "The room for memories that join a request."),
     S("skip_suggest", SWITCH, "Add no guidance for a request's trigger words.", "HYPERAGENT_SKIP_SUGGEST"),
     S("tune", SWITCH, "Have the model note its decisions, and log them.", "HYPERAGENT_TUNE"),
