@@ -76,7 +76,7 @@ def main() -> None:
                 ours, plain = ([min(each[side][at] for each in rounds) for at in range(3)] for side in (0, 1))
                 times = [f"{ours[at]:6.2f} {plain[at]:6.2f} {ours[at] / plain[at]:6.2f}" for at in (0, 1)]
                 print(f"{count:7} {count * formulas:9} |  {times[0]} | {times[1]} | {ours[2]:4.0f} {plain[2]:5.0f}")
-                missed |= count == TARGET_ROWS and not formulas and ours[0] > TARGET * plain[0]
+                missed |= count == TARGET_ROWS and ours[0] > TARGET * plain[0]
     if missed:
         sys.exit(f"Missed: {TARGET_ROWS:,} rows should take at most {TARGET} times the plain script's time.")
 

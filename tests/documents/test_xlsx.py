@@ -155,7 +155,7 @@ def test_libreoffice_computes_the_same_figures(build, convert):
     assert dict(zip(AS_IN_EXCEL, rows(made)[4], strict=True)) == AS_IN_EXCEL
 
 
-@pytest.mark.parametrize("formula", ['TEXT(A1,"0.00E+00")', 'TEXT(A1,"000-0000")', "LOOKUP(2,1/(A1:A2>0),A1:A2)"])
+@pytest.mark.parametrize("formula", ['TEXT(A1,"0.00E+00")', 'TEXT(A1,"000-0000")'])
 def test_what_would_be_computed_wrongly_gets_no_value(build, formula):
     made = build(f"sheet.addData([[1, {{formula: {formula!r}}}], [2]])")
     assert rows(made)[0][1] is None

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 from msgspec import Struct
@@ -25,12 +26,14 @@ class Unusable(str):
     """What a formula gives in place of a value: an error such as #DIV/0!, or nothing if it could not be computed."""
 
 
-class Column(Struct):
-    index: int
-    rows: list[int]
+class Stretch(Struct):
+    """Cells of a column, with no gap between them. `formulas` are by row."""
+
+    col: int
+    top: int
     values: list[Value]
     styles: list[int]
-    formulas: list[tuple[int, str]]
+    formulas: dict[int, str]
 
 
 class Line(Struct):
@@ -51,24 +54,24 @@ class Formula(Struct):
 
 class Sheet(Struct, rename="camel", dict=True):
     name: str
-    columns: list[Column] = []
+    stretches: list[Stretch] = []
     row_lines: dict[int, Line] = {}
     column_lines: dict[int, Line] = {}
     settings: Options = {}
     features: list[tuple[str, Options]] = []
 
-    @cached_property
-    def values(self) -> dict[int, dict[int, Value]]:
+    def __post_init__(self) -> None:
+        self.values: dict[int, dict[int, Value]] = {}
         """By column, then row. Formulas and pivot tables put their results here."""
-        return {column.index: dict(zip(column.rows, column.values, strict=True)) for column in self.columns}
-
-    @cached_property
-    def styles(self) -> dict[int, dict[int, int]]:
-        return {column.index: dict(zip(column.rows, column.styles, strict=True)) for column in self.columns}
-
-    @cached_property
-    def formulas(self) -> dict[tuple[int, int], Formula]:
-        return {(row, column.index): Formula(text) for column in self.columns for row, text in column.formulas}
+        self.styles: dict[int, dict[int, int]] = {}
+        self.formulas: dict[tuple[int, int], Formula] = {}
+        rows = list(range(max((each.top + len(each.values) for each in self.stretches), default=0)))  # Shared keys.
+        for each in self.stretches:
+            own = rows[each.top : each.top + len(each.values)]
+            self.values.setdefault(each.col, {}).update(zip(own, each.values, strict=True))
+            self.styles.setdefault(each.col, {}).update(compress(zip(own, each.styles, strict=True), each.styles))
+            self.formulas |= {(rows[row], each.col): Formula(text) for row, text in each.formulas.items()}
+        self.stretches = []
 
     @cached_property
     def merges(self) -> list[Area]:

@@ -4,6 +4,7 @@ import gc
 import io
 import re
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -13,7 +14,8 @@ from xlsxwriter.utility import xl_col_to_name, xl_range  # type: ignore[import-u
 from wardian.core.failures import Failure
 from wardian.documents.theme import LARGE_CONTRAST, contrast
 from wardian.documents.xlsx import features, widths
-from wardian.documents.xlsx.book import Book, Options, Sheet, Unusable, at, cells_in, listed
+from wardian.documents.xlsx.book import Book, Options, Sheet, at, listed
+from wardian.documents.xlsx.cells import CellWriter
 from wardian.documents.xlsx.drawings import Drawings
 from wardian.documents.xlsx.pivots import Pivot, PivotTable
 from wardian.documents.xlsx.styles import properties
@@ -21,13 +23,14 @@ from wardian.documents.xlsx.styles import properties
 MAX_MERGED = 100_000
 HIDDEN_SHEET = "_lists"
 _DAY = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?")
-_CONTROL = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]")
 
 
 def build(description: Options) -> Options:
     gc.disable()  # Looking for cycles among a million new cells would take a quarter of the time.
     try:
-        return _render(msgspec.convert(description, Book, builtin_types=(bytes,), str_keys=True))
+        book = msgspec.convert(description, Book, builtin_types=(bytes,), str_keys=True)
+        description.clear()  # The caller would keep a second copy of every column alive.
+        return _render(book)
     finally:
         gc.enable()
 
@@ -69,9 +72,9 @@ def _compute(book: Book, findings: list[str]) -> list[PivotTable]:
 def _check(book: Book, sheet: Sheet) -> list[str]:
     findings, computes = [], any(each.formulas for each in book.sheets)
     typed = [
-        sheet.place(row, column.index)
-        for column in sheet.columns
-        for row, value in zip(column.rows, column.values, strict=True)
+        sheet.place(row, col)
+        for col, values in sheet.values.items()
+        for row, value in values.items()
         if isinstance(value, str) and value.startswith("=")
     ]
     if typed:
@@ -79,17 +82,19 @@ def _check(book: Book, sheet: Sheet) -> list[str]:
             f'Text that begins with = stays text in {listed(typed)}. For a formula, use the value {{formula: "A1*2"}}, '
             'or call setCell(ref, null, {formula: "A1*2"}).'
         )
-    for column in sheet.columns:
-        days = (value for value in column.values[-20:] if isinstance(value, str) and _DAY.fullmatch(value))
+    for col, values in sheet.values.items():
+        days = (
+            value for value in islice(reversed(values.values()), 20) if isinstance(value, str) and _DAY.fullmatch(value)
+        )
         if computes and sum(1 for _ in days) > 1:
             findings.append(
-                f"The dates in column {xl_col_to_name(column.index)} of {sheet.name} are text, so SUMIFS or MAX "
+                f"The dates in column {xl_col_to_name(col)} of {sheet.name} are text, so SUMIFS or MAX "
                 "sees no dates there. Write new Date(text), or use tableToWorkbook."
             )
-        for style in sorted(set(column.styles)):
+        for style, row in sorted({style: row for row, style in reversed(sheet.styles[col].items())}.items()):
             colour, fill = book.styles[style].get("color", "000000"), book.styles[style].get("fill", "FFFFFF")
             if contrast(colour, fill) < LARGE_CONTRAST - 0.5 and not any(colour in each for each in findings):
-                place = sheet.place(column.rows[column.styles.index(style)], column.index)
+                place = sheet.place(row, col)
                 findings.append(f"{colour} on {fill} is hard to read, as in {place}. Change color or fill.")
     for area in sheet.merges:
         if (area[2] - area[0] + 1) * (area[3] - area[1] + 1) > MAX_MERGED:
@@ -112,7 +117,7 @@ class _Writer:
         self._stashed = 0
         workbook.set_properties({"created": datetime(1980, 1, 1)})  # The same description gives the same bytes.
         for sheet in book.sheets:
-            workbook.add_worksheet(sheet.name)
+            workbook.add_worksheet(sheet.name, CellWriter)
 
     def write(self, sheet: Sheet, pivots: list[PivotTable]) -> None:
         book, worksheet = self._book, self.workbook.get_worksheet_by_name(sheet.name)
@@ -152,7 +157,9 @@ class _Writer:
                     case "protect":
                         features.protect(worksheet, given)
         features.fit_paper(worksheet, sheet.settings, drawings.extent())
-        self._write_cells(sheet, worksheet)
+        sources = [each["sourceRange"] for each in book.pivots if book.sheet(each["sourceSheet"]) is sheet]
+        headers = [(top, left, top, right) for top, left, _, right in sources]
+        worksheet.fill(sheet, self._formats, self.workbook.formats[0], headers)
         self._align_headings(sheet, worksheet)
 
     def _align_headings(self, sheet: Sheet, worksheet: Any) -> None:
@@ -169,35 +176,6 @@ class _Writer:
                 indent = 2 if buttons and buttons[0] == row else 0  # Clear of the filter's button.
                 look = self.workbook.add_format(properties(style | {"align": "right", "indent": indent}))
                 worksheet.write_string(row, col, text, look)
-
-    def _write_cells(self, sheet: Sheet, worksheet: Any) -> None:
-        """Never with `write`, which makes formulas and links of text."""
-        formats = self._formats
-        write = {
-            **dict.fromkeys((int, float), worksheet.write_number),
-            str: worksheet.write_string,
-            bool: worksheet.write_boolean,
-            type(None): worksheet.write_blank,
-            Unusable: lambda row, col, error, look: (worksheet.write_error if error else worksheet.write_blank)(
-                row, col, error, look
-            ),
-        }
-        for col, values in sheet.values.items():
-            styles = sheet.styles[col]
-            for row, value in values.items():
-                if not sheet.formulas or (row, col) not in sheet.formulas:
-                    write[type(value)](row, col, value, formats[styles[row]])
-        for (row, col), formula in sheet.formulas.items():
-            value, look = sheet.get(row, col), formats[sheet.style(row, col)]
-            if not formula.spill:
-                worksheet.write_formula(row, col, f"={formula.text}", look, value)
-                continue
-            if isinstance(value, str):  # XlsxWriter escapes only the results of plain formulas.
-                value = _CONTROL.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
-            worksheet.write_dynamic_array_formula(*formula.spill, f"={formula.text}", look, value)
-            for cell in list(cells_in(formula.spill))[1:]:  # It has just filled them with zeros.
-                look = formats[sheet.style(*cell)] or self.workbook.formats[0]
-                write[type(sheet.get(*cell))](*cell, sheet.get(*cell), look)
 
     def _stash(self, values: list[Any]) -> str:
         """Charts and long drop-down lists read their data from cells."""

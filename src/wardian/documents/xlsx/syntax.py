@@ -8,18 +8,9 @@ from formualizer import TokenSubType, TokenType
 from msgspec import Struct
 
 from wardian.core.failures import Failure
+from wardian.documents.xlsx.functions import takes_range
 
 MAX_LENGTH = 8192
-_ONE = frozenset({0})
-TAKE_RANGES: dict[str, Collection[int]] = {
-    **dict.fromkeys(("SUM", "AVERAGE", "MIN", "MAX", "MEDIAN", "COUNT", "COUNTA", "COUNTBLANK", "PRODUCT"), ()),
-    **dict.fromkeys(("STDEV", "STDEV.S", "STDEV.P", "SUMPRODUCT", "SUBTOTAL", "NPV", "IRR", "CORREL"), ()),
-    **dict.fromkeys(("VLOOKUP", "HLOOKUP", "MATCH", "RANK", "RANK.EQ"), _ONE),
-    **dict.fromkeys(("SUMIF", "COUNTIF", "AVERAGEIF", "INDEX", "LARGE", "SMALL", "PERCENTILE"), (1,)),
-    **dict.fromkeys(("SUMIFS", "AVERAGEIFS", "MAXIFS", "MINIFS"), range(2, 255, 2)),
-    "COUNTIFS": range(1, 255, 2),
-}
-"""Common functions that read a range as a whole, each with the positions of those arguments that do not."""
 _CELL = re.compile(r"(?:.*!)?\$?[A-Z]{1,3}\$?\d+", re.I)
 
 
@@ -27,7 +18,6 @@ class Parsed(Struct):
     """Unless marked as working on `arrays`, SUM(A1:A9*2) would use just one cell of the range in Excel."""
 
     text: str
-    functions: set[str]
     arrays: bool
 
 
@@ -47,7 +37,7 @@ def parse(typed: str, single_cells: Collection[str] = ()) -> Parsed:
             "arguments, \"double quotes\" around text and 'single quotes' around a sheet's name."
         ) from None
 
-    parsed, parts = Parsed("", set(), False), list[str]()
+    parsed, parts = Parsed("", False), list[str]()
     calls: list[tuple[str, int]] = [("", 0)]
     variables: set[str] = set()
     for index, (value, kind, side) in enumerate(tokens):
@@ -59,7 +49,6 @@ def parse(typed: str, single_cells: Collection[str] = ()) -> Parsed:
             if name in variables:
                 value = f"_xlpm.{value}"
             elif kind == TokenType.Func:
-                parsed.functions.add(name)
                 value = f"{name}("
         elif side == TokenSubType.Close:
             calls.pop()
@@ -78,7 +67,7 @@ def parse(typed: str, single_cells: Collection[str] = ()) -> Parsed:
             if value.upper() in variables:
                 value = f"_xlpm.{value}"
             elif value.upper() not in single_cells:
-                parsed.arrays |= not alone or position in TAKE_RANGES.get(function, (position,))
+                parsed.arrays |= not alone or not takes_range(function, position)
         parts.append(value)
     parsed.text = "".join(parts)
     return parsed

@@ -28,9 +28,9 @@ def fit(book: Book, sheet: Sheet, findings: list[str]) -> dict[int, int]:
             if value is None or (merged and (row, col) in merged):
                 continue
             if not isinstance(value, str):
-                numbers[styles[row]].append(value)
+                numbers[styles.get(row, 0)].append(value)
             elif crowd[row] > 1 or len(sheet.values) == 1:  # A title or a note runs on over its empty neighbours.
-                texts[styles[row]].append(value)
+                texts[styles.get(row, 0)].append(value)
         figures = [
             _width(_shown(number, book.styles[style].get("numFmt", "General")), book.styles[style])
             for style, group in numbers.items()

@@ -329,30 +329,9 @@ export class Sheet {
 
   /** @internal */
   _describe() {
-    const columns = [...this.#columns].map(([col, column]) => {
-      const dates = cells.datesOf(column.values.filter((value) => value instanceof Date));
-      /** @type {{index: number, rows: number[], values: unknown[], styles: number[], formulas: unknown[]}} */
-      const listed = { index: col - 1, rows: [], values: [], styles: [], formulas: [] };
-      column.values.forEach((value, row) => {
-        let id = column.styles[row];
-        if (typeof value === "string") {
-          if (value.includes("\n")) id = this.#styles._over(id, { wrapText: true });
-        } else if (value instanceof Date) {
-          [value, id] = [dates.toSerial(value), this.#styles._over(id, { numFmt: dates.numFmt })];
-        } else if (value?.formula !== undefined) {
-          listed.formulas.push([row, value.formula]);
-          value = null;
-        } else if (Math.abs(value) >= 1e11 && Number.isSafeInteger(value)) {
-          id = this.#styles._over(id, { numFmt: "0" }); // Or Excel would show 1.23457E+11.
-        }
-        listed.rows.push(row);
-        listed.values.push(value);
-        listed.styles.push(id);
-      });
-      return listed;
-    });
+    const stretches = [...this.#columns].flatMap(([col, column]) => cells.stretches(col, column, this.#styles));
     const { rows: rowLines, columns: columnLines } = this.#lines;
-    return { name: this.name, columns, rowLines, columnLines, settings: this.#settings, features: this.#features };
+    return { name: this.name, stretches, rowLines, columnLines, settings: this.#settings, features: this.#features };
   }
 }
 

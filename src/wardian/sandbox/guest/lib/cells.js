@@ -76,7 +76,7 @@ function serial(date, utc) {
  * among times of day it is one more instant.
  * @param {Date[]} dates
  */
-export function datesOf(dates) {
+function datesOf(dates) {
   const days = dates.every((date) => Number.isInteger(dateToSerial(date)));
   const seconds = dates.some((date) => date.getSeconds()) ? ":ss" : "";
   return {
@@ -170,6 +170,35 @@ export function cellValue(value, place) {
   throw new TypeError(
     `${place()} is ${describe(value)}. A cell holds text, a finite number, a boolean, a Date, {formula} or null.`,
   );
+}
+
+/**
+ * A column as the renderer takes it: its cells between gaps, with the styles that their values call for.
+ * @param {number} col
+ * @param {{values: any[], styles: number[]}} column
+ * @param {StyleMgr} known
+ */
+export function stretches(col, { values, styles }, known) {
+  const dates = datesOf(values.filter((value) => value instanceof Date));
+  /** @type {any[]} */
+  const found = [];
+  values.forEach((value, row) => {
+    if (!(row - 1 in values)) found.push({ col: col - 1, top: row, values: [], styles: [], formulas: {} });
+    const stretch = found[found.length - 1];
+    let id = styles[row];
+    if (typeof value === "string") {
+      if (value.includes("\n")) id = known._over(id, { wrapText: true });
+    } else if (value instanceof Date) {
+      [value, id] = [dates.toSerial(value), known._over(id, { numFmt: dates.numFmt })];
+    } else if (value?.formula !== undefined) {
+      [stretch.formulas[row], value] = [value.formula, null];
+    } else if (Math.abs(value) >= 1e11 && Number.isSafeInteger(value)) {
+      id = known._over(id, { numFmt: "0" }); // Or Excel would show 1.23457E+11.
+    }
+    stretch.values.push(value);
+    stretch.styles.push(id);
+  });
+  return found;
 }
 
 const lineName = oneOf(
