@@ -1,6 +1,5 @@
 """/runtime/runs/ID: what a run did, worked out from its events."""
 
-from collections.abc import Container
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -11,8 +10,8 @@ from wardian.core import events as ev
 from wardian.core.fold import apply
 from wardian.core.fsm import EDGES, Phase
 from wardian.core.state import Run
+from wardian.core.workflow.process import Process
 from wardian.runtime.records.replay import replay
-from wardian.runtime.records.trace import Line as Traced
 from wardian.runtime.records.trace import events_of
 from wardian.runtime.runs import DECISIONS
 from wardian.server.callers import Caller
@@ -20,12 +19,16 @@ from wardian.server.decisions import decide
 from wardian.server.http import Body, Id, Line, Refusal, RunId, iso, ok
 from wardian.server.routing import RequiredKey, Who, routes
 from wardian.server.views import View, line_view, task_view
+from wardian.server.vocabulary import with_hyphas_events
 from wardian.store.store import RunInfo, Store
 
 router = routes("chat", "/runtime/runs/{runId}")
 PROCESS = {"processId": "wardian.run", "processVersion": "1"}
 _OUTCOMES = {"deny": "rejected", "due": "superseded"}
-_MEMORY_WRITES = ("memory_add", "memory_delete")
+Trace = Annotated[
+    bool | None,
+    Query(description="False gives the stored events, and true adds states and effects. By default, hypha's too."),
+]
 
 
 @dataclass
@@ -36,6 +39,16 @@ class History:
     revision: int
     path: list[Phase]
     tasks: list[View]
+    process: Process | None
+
+    @property
+    def refs(self) -> View:
+        """What the run follows, if it has a pack."""
+        if not self.process:
+            return {}
+        name, _, version = self.process.pack.rpartition("@")
+        refs = {"domainPackRef": {"id": name, "version": version}, "workflowRef": {"id": self.process.workflow}}
+        return refs | {"processHash": self.process.hash}
 
     @classmethod
     async def of(cls, store: Store, info: RunInfo) -> "History":
@@ -51,40 +64,39 @@ class History:
                 decided = isinstance(event, ev.WaitResolved) and _OUTCOMES.get(event.decision, "approved")
                 tasks[-1] |= {"status": decided or "cancelled", "revision": 2, "decidedAt": iso(stored.at)}
         assert state.run
-        return cls(state.run, revision, path, tasks)
+        return cls(state.run, revision, path, tasks, state.agent.process)
 
 
-async def _lines(caller: Caller, info: RunInfo, trace: bool = True) -> list[Traced]:
-    found = enumerate([line async for line in events_of(caller.store, info, trace)], 1)
-    ids = {"runId": info.id, "sessionId": info.session}
-    return [{"id": f"{info.id}:{n}", **ids, "timestamp": iso(line["at"])} | line_view(line) for n, line in found]
+async def _lines(caller: Caller, info: RunInfo, trace: bool | None = None) -> list[View]:
+    lines = [line_view(line) async for line in events_of(caller.store, info, trace is not False)]
+    ids, found = {"runId": info.id, "sessionId": info.session}, []
+    for number, line in enumerate(with_hyphas_events(lines) if trace is None else lines, 1):
+        found.append({"id": f"{info.id}:{number}", **ids, "timestamp": iso(line["at"])} | line)
+        if trace is None:
+            payload = {key: value for key, value in line.items() if key not in ("seq", "at", "type")}
+            found[-1] |= {"userId": info.user_id, "sequence": number, "payload": payload}
+    return found
 
 
 @router.get("/events")
-async def events(
-    run: RunId, caller: Who, trace: Annotated[bool, Query(description="With the states and effects.")] = True
-) -> Response:
+async def events(run: RunId, caller: Who, trace: Trace = None) -> Response:
     return ok(await _lines(caller, await caller.run(run), trace))
 
 
 async def _record(caller: Caller, run: str) -> View:
-    info = await caller.run(run)
-    lines = await _lines(caller, info)
+    lines = await _lines(caller, await caller.run(run))
 
-    def of(*types: str, tools: Container[str] | None = None) -> list[Traced]:
-        return [line for line in lines if line["type"].startswith(types) and (not tools or line["tool"] in tools)]
+    def of(*types: str) -> list[View]:
+        return [line for line in lines if line["type"] in types]
 
-    asked = {call["id"]: call for line in of("model.call.completed") for call in line["message"].get("calls", ())}
-    asked |= {call["id"]: call for line in of("run.started") for call in line.get("calls", ())}
-    calls = [line | {"toolId": asked.get(line["call"], {}).get("name")} for line in of("tool.call.completed")]
-    reads, writes = of("effect.completed", tools=("memory_search",)), of("effect.completed", tools=_MEMORY_WRITES)
-    decisions = of("runtime.wait.resolved", "policy.", "tool.policy.")
-    decisions = [line for line in decisions if line.get("decision") != "due"]
+    calls, reads = of("tool.call.completed", "tool.call.failed"), of("memory.read.completed", "memory.search.completed")
+    writes = of("memory.write.committed", "memory.delete.completed")
+    decisions = [line for line in of("runtime.wait.resolved", "tool.policy.checked") if line.get("decision") != "due"]
     ids = {"toolCall": calls, "policyDecision": decisions, "memory": reads + writes}
     return {
-        "runId": run, "events": lines, "statePath": [Phase.IDLE, *(line["state"] for line in of("fsm.state."))],
-        "modelCalls": of("model.call."), "toolCalls": calls, "memoryReads": reads, "memoryWrites": writes,
-        "policyDecisions": decisions, "finalOutput": (await caller.store.result(run)).output,
+        "runId": run, "events": lines, "statePath": [Phase.IDLE, *(line["state"] for line in of("fsm.state.entered"))],
+        "modelCalls": of("model.call.completed", "model.call.aside"), "toolCalls": calls, "memoryReads": reads,
+        "memoryWrites": writes, "policyDecisions": decisions, "finalOutput": (await caller.store.result(run)).output,
         **{f"{name}EventIds": [line["id"] for line in some] for name, some in ids.items()},
     }  # fmt: skip
 
