@@ -1,12 +1,14 @@
 """/mcp: the operator's MCP servers. A user sees those that --share names."""
 
 import os
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import Path, Response
 from pydantic import Field
 
+from wardian.core.failures import Failure
 from wardian.core.values import encode
+from wardian.core.workflow.process import Level
 from wardian.plugins.mcp import register
 from wardian.plugins.mcp.config import Server, digest
 from wardian.plugins.mcp.register import Capability
@@ -20,6 +22,7 @@ from wardian.tools.mcp import call_mcp
 router = routes("tools", "/mcp")
 ServerId = Annotated[Id, Path(alias="serverId")]
 Name = Annotated[Line, Path()]
+_WRITES = ("write", "external_effect", "irreversible")
 _PARTS = {
     "description": "description", "inputSchema": "input_schema", "outputSchema": "output_schema",
     "annotations": "annotations",
@@ -46,7 +49,7 @@ def _capability(each: Capability) -> View:
     return contract | {
         "id": f"{each.server}.{each.name}", "serverId": each.server, "capabilityId": each.name,
         "capabilityHash": digest(contract), "approvedHash": each.approved and digest(each.approved),
-        "driftState": each.state, "sideEffectLevel": _level(contract),
+        "driftState": each.state, "sideEffectLevel": "external_effect" if each.distrusted else _level(contract),
     }  # fmt: skip
 
 
@@ -56,9 +59,24 @@ async def _all(caller: Caller) -> list[Capability]:
 
 async def _server(caller: Caller, name: str) -> View:
     """Its command or address is the operator's business."""
-    entry = (await register.entries(db := caller.store.db)).get(name, "")
-    status = "connected" if entry else "disconnected" if entry is None else "configured"
-    return {"id": name, "status": status, "capabilityCount": len(await register.capabilities(db, name))}
+    count = len(await register.capabilities(caller.store.db, name))
+    return {"id": name, "status": await _status(caller, name), "capabilityCount": count}
+
+
+def _usable(caller: Caller, name: str) -> Server | None:
+    """None if its entry is disabled or faulty."""
+    try:
+        return Server(name, _entry(caller, name), os.getcwd())
+    except Failure:
+        return None
+
+
+async def _status(caller: Caller, name: str) -> str:
+    """One whose command or address has `changed` is another server, which the operator has not yet connected."""
+    server, entry = _usable(caller, name), (await register.entries(caller.store.db)).get(name, "")
+    if not entry:
+        return "disconnected" if entry is None else "configured"
+    return "connected" if server and server.approved == entry else "changed"
 
 
 @router.get("/servers")
@@ -89,11 +107,14 @@ async def connect(name: ServerId, caller: Admin) -> Response:
     """List its tools, and let sessions use it unasked. The first time, the tools are approved as they are."""
     from wardian.plugins.mcp.connection import Connections
 
-    server, db = Server(name, _entry(caller, name), os.getcwd()), caller.store.db
+    try:
+        server, db = Server(name, _entry(caller, name), os.getcwd()), caller.store.db
+    except Failure as failure:
+        raise Refusal(409, str(failure)) from None
     connections = caller.server.resources.services[Connections]
     tools = (await connections.get(server, caller.server.settings.home, caller.user, None)).tools
     async with db.transaction(sync=True):
-        await register.note(db, name, tools, approve=not await register.capabilities(db, name))
+        await register.note(db, name, tools, approve=name not in await register.entries(db))
         await db.rows(_SET_ENTRY, name, server.approved)
     return ok(await _server(caller, name))
 
@@ -106,53 +127,59 @@ async def disconnect(name: ServerId, caller: Admin) -> Response:
     """No run can send it anything until it is connected again."""
     from wardian.plugins.mcp.connection import Connections
 
-    entry, db = _entry(caller, name), caller.store.db
+    server, db = _usable(caller, name), caller.store.db
     async with db.transaction(sync=True):
         await db.rows(_SET_ENTRY, name, None)
-    server = Server(name, entry, os.getcwd())
-    for (user,) in await db.rows("SELECT id FROM users"):
-        caller.server.resources.services[Connections].drop(server, user)
+    if server:
+        for (user,) in await db.rows("SELECT id FROM users"):
+            caller.server.resources.services[Connections].drop(server, user)
     return ok(await _server(caller, name))
 
 
 async def _find(caller: Caller, server: str, name: str) -> Capability:
+    """By its `capabilityId` or its `id`."""
     _entry(caller, server)
-    for found in await register.capabilities(caller.store.db, server, name):
+    known = {each.name: each for each in await register.capabilities(caller.store.db, server)}
+    if found := known.get(name) or known.get(name.removeprefix(f"{server}.")):
         return found
     raise Refusal(404, f"{server} has no tool {name!r}. Connecting it lists its tools.", "MCP_CAPABILITY_NOT_FOUND")
 
 
+async def _update(caller: Caller, tool: Capability, sql: str, *values: object) -> Response:
+    db = caller.store.db
+    async with db.transaction(sync=True):
+        await db.rows(f"{sql} WHERE server = ? AND name = ?", *values, tool.server, tool.name)
+    return ok(_capability(next(iter(await register.capabilities(db, tool.server, tool.name)), tool)))
+
+
 class Approval(Body):
     capability_hash: Id
-    side_effect_level: Literal["read", "external_effect"] | None = None
+    side_effect_level: Level | None = Field(None, description="Above read, it counts as a write whatever it claims.")
 
 
-@router.post("/servers/{serverId}/capabilities/{name}/approve")
+@router.post("/servers/{serverId}/capabilities/{name:path}/approve")
 async def approve_capability(server: ServerId, name: Name, body: Approval, caller: Admin) -> Response:
-    """Approve one exact contract, and lift any quarantine."""
-    seen, db = (await _find(caller, server, name)).seen, caller.store.db
-    if not seen or digest(seen) != body.capability_hash:
+    """Approve one exact contract, and lift any quarantine. For a tool that has been removed, this forgets it."""
+    tool, level = await _find(caller, server, name), body.side_effect_level
+    if _capability(tool)["capabilityHash"] != body.capability_hash:
         raise Refusal(409, f"That is not the capabilityHash that {name} has now. Look at it again.")
-    if body.side_effect_level not in (None, _level(seen)):
-        raise Refusal(400, f"sideEffectLevel cannot be changed from {_level(seen)}, which the server declares.")
-    sql = "UPDATE mcp_tools SET approved = ?, quarantined = 0 WHERE server = ? AND name = ?"
-    async with db.transaction(sync=True):
-        await db.rows(sql, encode(seen), server, name)
-    return ok(_capability(await _find(caller, server, name)))
+    if not tool.seen:
+        return await _update(caller, tool, "DELETE FROM mcp_tools")
+    if level and level not in _WRITES and _level(tool.seen) != "read":
+        raise Refusal(400, f"The server says that {name} writes, so its sideEffectLevel cannot be {level}.")
+    distrusted = level in _WRITES if level else tool.distrusted
+    sql = "UPDATE mcp_tools SET approved = ?, quarantined = 0, distrusted = ?"
+    return await _update(caller, tool, sql, encode(tool.seen), int(distrusted))
 
 
-@router.post("/servers/{serverId}/capabilities/{name}/quarantine")
+@router.post("/servers/{serverId}/capabilities/{name:path}/quarantine")
 async def quarantine_capability(server: ServerId, name: Name, caller: Admin) -> Response:
     """It holds at once, for runs that are under way too."""
-    await _find(caller, server, name)
-    async with caller.store.db.transaction(sync=True):
-        await caller.store.db.rows("UPDATE mcp_tools SET quarantined = 1 WHERE server = ? AND name = ?", server, name)
-    return ok(_capability(await _find(caller, server, name)))
+    return await _update(caller, await _find(caller, server, name), "UPDATE mcp_tools SET quarantined = 1")
 
 
 async def _ask(caller: Caller, server: str, function: str, session: str | None = None, **arguments: Any) -> Response:
-    _entry(caller, server)
-    if not (await register.entries(caller.store.db)).get(server):
+    if await _status(caller, server) != "connected":
         raise Refusal(409, f"The operator has to connect {server} first.", "MCP_SERVER_NOT_CONNECTED")
     call = {"server": server, "name": function, "arguments": arguments, "tool": False}
     return await invoke(caller, call_mcp.name, call, f"{server}.{function}", session)
@@ -184,6 +211,6 @@ class Render(Body):
     session_id: Id | None = None
 
 
-@router.post("/servers/{serverId}/prompts/{name}/render")
+@router.post("/servers/{serverId}/prompts/{name:path}/render")
 async def render_prompt(server: ServerId, name: Name, body: Render, caller: Who) -> Response:
     return await _ask(caller, server, "getPrompt", body.session_id, name=name, arguments=body.arguments)
