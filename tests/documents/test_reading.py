@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import sys
 
 import docx
@@ -197,23 +198,31 @@ def test_a_missing_library_gives_the_command_that_adds_it(monkeypatch):
         ("Москва, столица России", "cp1251"),
         ("東京タワー", "cp932"),
         ("서울특별시 강남구", "cp949"),
-        ("Łódź 😀", "utf-16"),
-        ("Łódź", "utf-16-le"),
     ],
 )
-def test_text_is_decoded_even_among_many_plain_lines(words, encoding):
+def test_a_code_page_is_never_guessed_but_shown_among_the_choices(words, encoding):
     whole = "order,total\n" + "1234,56.78\n" * 30_000 + words
-    assert text(whole.encode(encoding), None)[0] == whole
+    with pytest.raises(Failure, match="Line 30002 is not utf-8") as refused:
+        text(whole.encode(encoding), None)
+    shown = re.search(f'{encoding}[^"]* gives "(.*?)"', str(refused.value))[1]
+    assert all(word in words for word in shown.split())
+    assert text(whole.encode(encoding), encoding)[0] == whole
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_unicode_needs_no_name(encoding):
+    assert text("In Łódź 😀".encode(encoding), None)[0] == "In Łódź 😀"
 
 
 @pytest.mark.parametrize(
     ("data", "encoding", "cause"),
     [
-        ("Città".encode("cp1252"), None, 'unclear: cp1252 gives "Città"'),
+        ("Città".encode("cp1252"), None, 'cp1252.* gives "Città"'),
         ("Zürich Köln café\n".encode() + "Müller".encode("cp1252"), None, "Line 2"),
         ("a\nZürich é".encode()[:-1], None, "Line 2"),
         ("text".encode("utf-16")[:-1], None, "cut short"),
         (b"%PDF-1.7\n\xe2", None, "readDocument"),
+        ("Łodz, Poland".encode("utf-16-le"), None, "utf-16-le"),
         (b"a", "klingon", "no encoding klingon"),
         (b"a", "zlib", "no encoding zlib"),
     ],
@@ -234,10 +243,11 @@ def test_a_handler_reads_all_of_these_through_the_jail(make, base):
         const thrown = (call) => { try { call(); } catch (error) { return error.message; } };
         export default () => ({
           starts: ["docx", "pdf", "pptx", "xlsx"].map((kind) => fs.readDocument(`a.${kind}`).text.split("\\n")[0]),
-          rows: [...fs.readTable("t.csv", { dateOrder: "dmy" }), ...fs.readTable("a.xlsx", { text: ["Item"] })],
+          rows: [...fs.readTable("t.csv", { dateOrder: "dmy", encoding: "cp1252" }),
+            ...fs.readTable("a.xlsx", { text: ["Item"] })],
           text: [fs.readFile("w.txt", "utf8"), fs.readFile("t.csv", "latin-1").content.slice(4, 10)],
           chunk: fs.readFileChunk("w.txt", 2, 8).error,
-          unclear: thrown(() => fs.readTable("t.csv")),
+          unclear: thrown(() => fs.readTable("t.csv", { encoding: "cp1252" })),
           option: thrown(() => fs.readTable("t.csv", { separator: ";" })),
           outside: thrown(() => fs.readTable("../outside.csv")),
         });""").output

@@ -184,7 +184,7 @@ def test_a_columns_name_says_what_its_numbers_are():
         ),
         (
             "a\nTromsø\n".encode("cp1252"),
-            ['cp1252 gives "Tromsø"', "encoding"],
+            ['gives "Tromsø"', "encoding"],
             {"encoding": "cp1252"},
             {"a": "Tromsø"},
         ),
