@@ -21,6 +21,8 @@ from wardian.models.wire import Wire
 CONNECT_SECONDS = 30
 MAX_ERROR_BODY = 64 * 1024
 MAX_MESSAGE = 800
+LARGE_BODY = 1 << 20
+"""aiohttp warns of more than this as bytes. A file costs it another task."""
 LOST = (aiohttp.ClientError, TimeoutError)
 
 T = TypeVar("T")
@@ -100,7 +102,7 @@ class Client:
         return self._pool.session.request(
             "POST" if body else "GET",
             url,
-            data=io.BytesIO(body) if body else None,  # aiohttp warns of a large body given as bytes.
+            data=io.BytesIO(body) if body and len(body) > LARGE_BODY else body,
             headers=self._headers,
             proxy=self._endpoint.proxy,
             ssl=self._tls,

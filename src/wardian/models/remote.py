@@ -4,9 +4,11 @@ import asyncio
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import msgspec
+from yarl import URL
 
 from wardian.core.compaction import parts
 from wardian.core.failures import Failure, suggest
@@ -21,6 +23,8 @@ from wardian.models.ollama import OllamaChat
 from wardian.models.wire import RequestEncoder, Wire
 
 DRAIN_SECONDS = 1
+LEEWAY = 1.01
+"""On the limit to silence, so that its timer is not set again for every token."""
 LIST_SECONDS = 15
 
 NO_SUCH_MODEL = re.compile(r"answered 404: .*\bmodel|not a valid model|model .*not found", re.IGNORECASE)
@@ -56,7 +60,10 @@ class RemoteModel:
         self._conversation, self._aside = (RequestEncoder(wire, endpoint.for_user, endpoint.mark) for _ in range(2))
         self._sees = None if isinstance(wire, OllamaChat) else True
         self._counted: tuple[Sequence[Message], int, int] = (), 0, 0
-        self._url = endpoint.url(wire.path)
+
+    @cached_property
+    def _url(self) -> URL:
+        return self._endpoint.url(self._wire.path)
 
     async def reply(self, prompt: Prompt, on_delta: OnDelta) -> Reply:
         encoder = self._conversation if prompt.tools else self._aside
@@ -94,13 +101,18 @@ class RemoteModel:
     async def _exchange(self, body: bytes, draft: Draft, patience: float) -> None:
         now, assembly = asyncio.get_running_loop().time, Assembly(self._wire, self._endpoint, draft)
         try:
-            async with asyncio.timeout(patience) as silence, await self._client.send(self._url, body) as response:
+            async with (
+                asyncio.timeout(patience * LEEWAY) as silence,
+                await self._client.send(self._url, body) as response,
+            ):
                 while not draft.closed:
                     assembly.feed(chunk := await response.content.readany())
                     if not chunk:
                         break
-                    if not response.content.is_eof():
-                        silence.reschedule(now() + (DRAIN_SECONDS if draft.closed else patience))
+                    if draft.closed and not response.content.is_eof():
+                        silence.reschedule(now() + DRAIN_SECONDS)
+                    elif now() + patience > (silence.when() or 0):
+                        silence.reschedule(now() + patience * LEEWAY)
                 # A connection is used again only if its response was read to the end.
                 while await response.content.readany():
                     pass
