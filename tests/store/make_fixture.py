@@ -233,6 +233,7 @@ def anonymous_copy(path, folder):
             UPDATE journal SET body = hide(body), crc = crc32(hide(body));
             UPDATE checkpoints SET body = hide(body), crc = crc32(hide(body), seq);
             UPDATE runs SET result = hide(result);
+            UPDATE sessions SET options = hide(options);
             UPDATE mail SET body = hide(body);
             UPDATE artifacts SET path = hide_text(path);
             UPDATE artifact_inputs SET name = hide_text(name);

@@ -22,10 +22,7 @@ MAX_IDLE = 2
 
 
 class Resources:
-    """`wakers` has an event for each session that is being driven here, to tell its driver of mail.
-
-    The driver of a session in `leaving` stops at the next safe point, and leaves its run for somebody else.
-    """
+    """The driver of a session in `leaving` stops at the next safe point, and leaves its run for somebody else."""
 
     def __init__(self, settings: Settings) -> None:
         try:
@@ -39,7 +36,6 @@ class Resources:
         self.children = Children()
         self.services = Services()
         self.models = Models(os.environ)
-        self.wakers: dict[str, asyncio.Event] = {}
         self.leaving: set[str] = set()
         self.engine = cache(partial(engines.choose, home=settings.home))
         self.summaries = Summaries()
@@ -47,8 +43,7 @@ class Resources:
 
     def leave(self, session: str) -> None:
         self.leaving.add(session)
-        if waker := self.wakers.get(session):
-            waker.set()
+        self.store.db.announce(f"mail:{session}")
 
     async def close(self) -> None:
         await self.summaries.close()

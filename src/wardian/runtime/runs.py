@@ -72,9 +72,11 @@ class Runs:
 
     def __post_init__(self) -> None:
         self.store = self.resources.store
-        self.retention = Retention(
-            *(self.settings[name] for name in ("journal_days", "journal_mb", "artifact_days", "artifact_mb"))
-        )
+
+    @property
+    def retention(self) -> Retention:
+        settings = self.settings
+        return Retention(*(settings[name] for name in ("journal_days", "journal_mb", "artifact_days", "artifact_mb")))
 
     @property
     def memory(self) -> "Memory":
@@ -83,10 +85,16 @@ class Runs:
         return memory_of(self)
 
     async def find(self, run: str) -> RunInfo:
+        if not isinstance(run, str):
+            raise UsageError(f"Name a run by its id, such as result.run_id, not by a {type(run).__name__}.")
         return await self.store.find_run(self.user, run)
 
     async def session(self, name: str) -> str:
         """Only the ids that Wardian makes can be cut short: the user's `chat-1` must never stand for `chat-12`."""
+        if not isinstance(name, str):
+            raise UsageError(f"Name a session by its id, such as result.session_id, not by a {type(name).__name__}.")
+        if name.startswith("run_") and (runs := await self.store.runs("user_id = ? AND id = ?", self.user, name)):
+            raise UsageError(f"{name} is a run. Name its session: {runs[0].session}.")
         found = await self.store.find_session(self.user, name)
         if found != name and not re.fullmatch("ses_[0-9a-f]{16}", found):
             raise UsageError(f"There is no session {name!r}. `wardian runs list` shows what there is.")
@@ -174,7 +182,7 @@ class Runs:
         # Ids that follow from the key make rival requests meet in one session, where they are taken in turn.
         seed = None if key is None else f"{self.user}\0{self.app.spec.name}\0{key}"
         run, target = new_id("run", seed), session or new_id("ses", seed and f"{seed}\0session")
-        state = (await self.store.fold(target))[0] if session else State()
+        state = await self.store.terms(target) if session else State()
         if state.user not in ("", self.user):
             raise Conflict(turns.taken(target))
         if self.hand_over and not self.settings["base_dir"]:  # Whoever takes it up may share no disk with us.

@@ -20,7 +20,7 @@ from wardian.core import events as ev
 from wardian.core.failures import StoreError
 from wardian.core.fold import FOLD_VERSION, apply
 from wardian.core.journal import Entry
-from wardian.core.options import WRITES
+from wardian.core.options import WRITES, Options
 from wardian.core.result import result_of
 from wardian.core.state import State, call_of
 from wardian.store.blobs import Staged
@@ -35,6 +35,9 @@ _STEP_EVENTS = (ev.ModelReplied, ev.CallStarted, ev.CallFinished, ev.RecoveryCho
 _json = msgspec.json.Encoder()
 _msgpack = msgspec.msgpack.Encoder()
 _SAVED = RunInfo.__struct_fields__[:-1]
+_ADVANCE = """
+    UPDATE sessions SET head = ?, options = coalesce(?, options) WHERE id = ? AND head = ? AND token = ? AND owner = ?
+"""
 SAVE_RUN = f"""
     INSERT INTO runs ({", ".join(_SAVED)}, result) VALUES ({"?, " * len(_SAVED)}?)
     ON CONFLICT (id) DO UPDATE SET status = excluded.status, updated = excluded.updated,
@@ -55,6 +58,7 @@ class Batch(msgspec.Struct):
     steps: list[Callable[[], Awaitable[None]]] = []
     size: int = 0
     checkpoint: bytes = b""
+    options: bytes | None = None
 
     def __bool__(self) -> bool:
         return bool(self.events or self.entries or self.blobs or self.settled or self.notices or self.steps)
@@ -81,7 +85,10 @@ class Log:
         self.session = session
         self.state = state
         self.listener: Callable[[ev.Event], None] | None = None
+        self.mail = asyncio.Event()
+        """Set while there may be letters that `inbox` has not given."""
         self._token = token
+        self._options: Options | None = None
         self._head = self._seq = head
         self._checkpoint = checkpoint
         self._batch = Batch()
@@ -152,7 +159,13 @@ class Log:
 
     async def inbox(self) -> list[Letter]:
         """The letters that wait. One that has been settled here is still queued in the store until the commit."""
-        return [letter for letter in await self.store.mail.queued(self.session, "in") if letter.n not in self._settled]
+        self.mail.clear()
+        try:
+            letters = await self.store.mail.queued(self.session, "in")
+        except BaseException:
+            self.mail.set()
+            raise
+        return [letter for letter in letters if letter.n not in self._settled]
 
     def settle(self, letter: int, refusal: str | None = None) -> None:
         self._settled.add(letter)
@@ -202,6 +215,8 @@ class Log:
                 # A checkpoint costs as much as the live conversation, so it is worth it only once the fold costs more.
                 if self._seq - self._checkpoint >= max(CHECKPOINT_EVENTS, 2 * len(self.state.messages)):
                     self._sealed.checkpoint, self._checkpoint = _json.encode(self.state), self._seq
+                if self.state.options is not self._options and self._seq:
+                    self._sealed.options, self._options = _json.encode(self.state.options), self.state.options
                 await self._store(self._sealed)
 
     async def _store(self, batch: Batch) -> None:
@@ -227,8 +242,8 @@ class Log:
         db, session, user = self.store.db, self.session, self.state.user
         head = self._head + len(batch.events)
         fenced = Fenced(f"Another process has taken over session {session}.")
-        sql = "UPDATE sessions SET head = ? WHERE id = ? AND head = ? AND token = ? AND owner = ?"
-        await db.require(sql, head, session, self._head, self._token, self.store.leases.me, otherwise=fenced)
+        values = head, batch.options, session, self._head, self._token, self.store.leases.me
+        await db.require(_ADVANCE, *values, otherwise=fenced)
         if batch.blobs:
             await self.store.blobs.save(staged)
             refs = [(session, *ref, user) for ref in batch.refs]
@@ -268,7 +283,10 @@ async def own(store: Store, session: str, user: str) -> AsyncIterator[Log | None
         state, head, checkpoint = await store.fold(session) if last else (State(), 0, 0)
         if head < last:
             raise store.damaged(f"session {session} has lost its last events")
-        yield Log(store, session, token, state, head, checkpoint)
+        log = Log(store, session, token, state, head, checkpoint)
+        with store.watch(f"mail:{session}") as log.mail:
+            log.mail.set()
+            yield log
     finally:
         with suppress(StoreError):  # It is tried again in the background.
             await store.leases.release(session, token)

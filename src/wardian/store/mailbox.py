@@ -39,14 +39,14 @@ class Mailbox:
         """The letter's number: that of the earlier one, if the key has been used and that letter is not dead."""
         db, key = self._db, key and indexable(key)
         await self._leases.owners.assure()
-        if key:
-            sql = "DELETE FROM mail WHERE session = ? AND box = ? AND key = ? AND state = 'dead'"
-            await db.many(sql, [(session, box, key)])
         sql = """
             INSERT INTO mail (session, box, key, sender, body) VALUES (?, ?, ?, ?, ?)
-            ON CONFLICT (session, box, key) DO UPDATE SET key = excluded.key RETURNING n
+            ON CONFLICT (session, box, key) DO UPDATE SET key = excluded.key RETURNING n, state
         """
-        ((number,),) = await db.rows(sql, session, box, key, "" if kept else self._leases.me, body)
+        ((number, state),) = await db.rows(sql, session, box, key, "" if kept else self._leases.me, body)
+        if state == "dead":
+            await db.many("DELETE FROM mail WHERE n = ?", [(number,)])
+            return await self.post(session, box, body, key, kept=kept)
         db.announce("mail", f"mail:{session}")
         return int(number)
 

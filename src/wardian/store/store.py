@@ -22,6 +22,7 @@ from wardian.core.failures import StoreError, UsageError, needs_extra
 from wardian.core.fold import FOLD_VERSION, apply
 from wardian.core.fsm import IllegalEvent
 from wardian.core.journal import Entry
+from wardian.core.options import Options
 from wardian.core.result import Result
 from wardian.core.state import State, call_of
 from wardian.store.blobs import Blobs
@@ -37,6 +38,7 @@ PAGE = 1000
 LEASE_SECONDS = 15.0
 END = 2**62
 _LATE = f'{{"type":"{LateOutcome.__struct_config__.tag}"'.encode()
+_options = msgspec.json.Decoder(Options)
 _entries = msgspec.msgpack.Decoder(Entry)
 
 
@@ -187,6 +189,16 @@ class Store:
                 raise self.damaged(f"at event {stored.seq} of session {session}, {error}") from error
             head = stored.seq
         return state, head, start
+
+    async def terms(self, session: str) -> State:
+        """A state whose user and options are the session's. A request needs no more, so only the owner folds."""
+        for user, options in await self.db.rows(
+            "SELECT user_id, options FROM sessions WHERE id = ? AND head > 0", session
+        ):
+            with suppress(msgspec.DecodeError):
+                return State(user, options=_options.decode(options or b""))
+            return (await self.fold(session))[0]
+        return State()
 
     async def journal(self, session: str, first: int, last: int, *, writes_only: bool = False) -> list[Entry]:
         """The entries of calls `first` to `last`, in the order in which they began."""

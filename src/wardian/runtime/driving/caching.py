@@ -37,26 +37,22 @@ class Caching:
         self._serving = ServingCache(caches.guard(policy), policy, log.session) if serves else None
         work = caches.work(config, log.state.user, log.session, self._run.id)
         self._work = work if isinstance(work, WorkCache) and not refused else None
-        self._front: tuple[object, Front] | None = None
         self._hinted = False
 
-    async def front(self, build: Callable[..., Front], *inputs: object) -> Front:
-        """The system prompt and the listed tools, which must follow from `inputs` alone."""
-        if not self._front or self._front[0] != inputs:
-            self._front = inputs, await self._fetch_front(build, inputs)
-        return self._front[1]
+    async def front(self, build: Callable[[bytes], Front], inputs: bytes) -> Front:
+        """The system prompt and the listed tools, which must follow from `inputs` alone.
 
-    async def _fetch_front(self, build: Callable[..., Front], inputs: tuple[object, ...]) -> Front:
-        """Only a new process is slow to build them, so a store that ends with the process is no help."""
+        Only a new process is slow to build them, so a store that ends with the process is no help.
+        """
         work = self._work
         if not work or work.policy.store == "memory":
-            return build(*inputs)
+            return build(inputs)
 
         async def produce() -> bytes:
-            return encode(build(*inputs))
+            return encode(build(inputs))
 
         most = work.policy.prompt_budget_tokens * CHARS_PER_TOKEN
-        data, hit = await work.reuse("prompt_prefix", encode(inputs), produce, lambda data: len(data) <= most)
+        data, hit = await work.reuse("prompt_prefix", inputs, produce, lambda data: len(data) <= most)
         if hit:
             self._log.append(PrefixReused(*astuple(hit)))
         return msgspec.json.decode(data, type=Front)

@@ -1,9 +1,10 @@
 """A run's requests to its model: the next step, a summary, an aside, and what to do when one fails."""
 
 import asyncio
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Literal
 
+import msgspec
 from msgspec.structs import replace
 
 from wardian.cache.caches import Caches
@@ -19,9 +20,10 @@ from wardian.core.failures import Failure
 from wardian.core.messages import AssistantMessage, Message, ToolCall, ToolSpec, Usage, UserMessage
 from wardian.core.options import AgentSpec
 from wardian.core.recovery import Fault, Retry, Situation, choose
-from wardian.core.values import well_formed
+from wardian.core.values import encode, well_formed
 from wardian.models import facts
 from wardian.models.model import Model, Prompt, Reply
+from wardian.plugins import mcp
 from wardian.plugins.catalog import PLUGINS
 from wardian.runtime.app import App
 from wardian.runtime.driving import summary
@@ -36,9 +38,13 @@ from wardian.tools.catalog import BUILT_IN, READS, listed_tools, system_prompt
 
 LOOK_UP_WINDOW_AT = 24_000
 """Tokens. The tables are slow to load, and the few hosted models with a smaller window say when it overflows."""
+_shown = msgspec.json.Decoder(tuple[AgentSpec, tuple[str, ...], bool])
 
 
-def _front_of(agent: AgentSpec, allowed: tuple[str, ...], tune: bool) -> Front:
+@lru_cache(32)
+def _front_of(inputs: bytes) -> Front:
+    """A server's runs have few agents between them."""
+    agent, allowed, tune = _shown.decode(inputs)
     tools = of_packs.listed(agent, BUILT_IN) if agent.process else listed_tools(agent, allowed, tune)
     return system_prompt(agent), tools
 
@@ -54,8 +60,10 @@ class Consultant:
         self._resources, self._listener = resources, listener
         self._caching = Caching(log, resources.services[Caches], settings.chosen)
         self._shown = agent, self.run.brief.tools, self.state.options.tune
+        self._front: Front | None = None
         self._reads = READS | {contract.name for contract in agent.tools if contract.effect == "read"}
         self._audit_effort = settings["audit_effort"]
+        self._has_mcp = bool(settings.chosen.get("mcp_servers"))
         self._models: dict[str, Model] = {model.name: model for model in app.models}
         self._thoughts: dict[int, Message] = {}
         self._looked_up = ""
@@ -150,8 +158,10 @@ class Consultant:
         process = state.agent.process
         if not self.run.steps and ("execute_javascript" in process.tools if process else not state.agent.tools):
             self._resources.pool.warm(state.user, state.limits)
+        if self._has_mcp:
+            mcp.warm()
         functions = "\n".join(plugin.api for name, plugin in PLUGINS.items() if name in state.holdings.usable)
-        front = await self._caching.front(_front_of, *self._shown)
+        front = self._front = self._front or await self._caching.front(_front_of, encode(self._shown))
         messages = list(map(self._with_thoughts, state.messages)) if self._thoughts else state.messages
         prompt = self._prompt(*front, messages, functions=functions, reasoning_effort=effort)
         return await self._caching.reply(self._model, prompt, on_delta)

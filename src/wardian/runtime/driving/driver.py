@@ -1,6 +1,7 @@
 """The driver: it performs what `decide` says and appends what happened. There is no other loop."""
 
 import asyncio
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -63,21 +64,29 @@ class Driver:
             theirs = {name: entry for name, entry in process.servers.items() if entry}
             config = config | {"mcp_servers": theirs | config.get("mcp_servers", {})}
         self._consultant = Consultant(log, resources, settings, app, agent, listener)
-        self.gate = Gate(
-            log,
+        self._settings, self._config, self._own, self._context = settings, config, own, context
+        self._allowance = Allowance(log.store, self.state.user, settings)
+        self.linger_ms = LINGER_MS
+        self._watcher = Watcher(log, resources)
+
+    @cached_property
+    def gate(self) -> Gate:
+        """Many runs make no call, and finding what is protected reads the disk."""
+        resources, settings = self._resources, self._settings
+        self._watcher.gate = Gate(
+            self.log,
             resources.pool,
             resources.children,
             settings.home,
             settings.protected,
             resources.services,
-            config,
+            self._config,
             self._consultant.ask_aside,
-            own,
-            context,
+            self._own,
+            self._context,
+            leaving=self._watcher.leaving,
         )
-        self._allowance = Allowance(log.store, self.state.user, settings)
-        self.linger_ms = LINGER_MS
-        self._watcher = Watcher(log, self.gate, resources)
+        return self._watcher.gate
 
     async def drive(self) -> None:
         """If the task is cancelled, so is the run, cleanly."""
@@ -95,7 +104,7 @@ class Driver:
 
     @property
     def _staying(self) -> bool:
-        return self._able and self.log.session not in self._resources.leaving
+        return self._able and not self._watcher.leaving
 
     async def advance(self) -> None:
         log = self.log

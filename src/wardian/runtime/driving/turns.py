@@ -25,6 +25,7 @@ MAX_QUEUED = 100
 LOOK_AGAIN_SECONDS = 0.25
 """An owner that dies says nothing, so whoever waits for one looks this often."""
 KEY_REUSED = "That idempotency key belongs to another request. Use a new key."
+_STILL_QUEUED = "SELECT (SELECT count(*) FROM runs WHERE id = ?) FROM mail WHERE n = ? AND state = 'queued'"
 
 
 class Conflict(UsageError):
@@ -37,12 +38,22 @@ def taken(session: str) -> str:
 
 async def changed(event: asyncio.Event, seconds: float) -> bool:
     """Wait for it to be set, and clear it. False if the time ran out first."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
+    if not event.is_set():  # A stream waits here for every token, and `asyncio.timeout` costs twice as much.
+        timer = asyncio.get_running_loop().call_later(seconds, _nudge, event)
+        try:
             await event.wait()
-            event.clear()
-            return True
-    return False
+        finally:
+            timer.cancel()
+    happened = event.is_set()
+    event.clear()
+    return happened
+
+
+def _nudge(event: asyncio.Event) -> None:
+    """Wake whoever waits, and leave it as it is."""
+    if not event.is_set():
+        event.set()
+        event.clear()
 
 
 async def post(runs: "Runs", session: str, command: Mail, key: str | None = None) -> int:
@@ -56,8 +67,6 @@ async def post(runs: "Runs", session: str, command: Mail, key: str | None = None
     for letter in await mail.letters("n = ?", number) if key else ():
         if _request(inbox.decode(letter.body)) != _request(command):
             raise Conflict(KEY_REUSED)
-    if waker := runs.resources.wakers.get(session):
-        waker.set()
     return number
 
 
@@ -171,13 +180,13 @@ async def _work(runs: "Runs", log: Log, run: str | None, mine: int | None) -> No
     for letter, command in starts if in_line else ():
         if log.session in runs.resources.leaving:
             break
-        if not await store.mail.letters("n = ? AND state = 'queued'", letter.n):
+        if not (queued := await store.db.rows(_STILL_QUEUED, command.run, letter.n)):
             continue
         if letter.n != mine and letter.sender and await store.leases.is_alive(letter.sender):
             break  # Its sender has the tools, the context and the person who is watching.
         if (command.patient and state.unfinished) or not (letter.sender or _able(runs, command.kind, command)):
             continue
-        repeated = bool(await store.runs("id = ?", command.run))
+        repeated = queued[0][0]
         refusal = await clash(store, log.session, command) if repeated else _refusal(runs, state, command)
         if refusal:
             log.settle(letter.n, refusal)

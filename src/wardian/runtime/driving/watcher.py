@@ -17,40 +17,40 @@ POLL_SECONDS = 0.1
 
 
 class Watcher:
-    """The driver says which `step` is under way, and the wait that it is `parked` on, if that is all it does."""
+    """The driver says which `step` is under way, the wait that it is `parked` on, if that is all it does, and its
+    `gate`, once it has one.
+    """
 
-    def __init__(self, log: Log, gate: Gate, resources: Resources) -> None:
+    def __init__(self, log: Log, resources: Resources) -> None:
         assert log.state.run
-        self._log, self._run, self._gate, self._resources = log, log.state.run, gate, resources
+        self._log, self._run, self._resources = log, log.state.run, resources
         self.step: asyncio.Timeout | None = None
         self.parked: ev.Wait | None = None
+        self.gate: Gate | None = None
+
+    @property
+    def leaving(self) -> bool:
+        return self._log.session in self._resources.leaving
 
     async def watch(self) -> None:
-        session, wakers = self._log.session, self._resources.wakers
-        with self._log.store.watch(f"mail:{session}") as mail:
-            wakers[session] = mail
-            try:
-                await self._follow(mail)
-            finally:
-                if wakers.get(session) is mail:
-                    del wakers[session]
-
-    async def _follow(self, mail: asyncio.Event) -> None:
-        run, state = self._run, self._log.state
-        unread = True  # Some may have come before the watch began.
+        run, state, mail, unread = self._run, self._log.state, self._log.mail, False
         while True:
-            timed = unread or state.options.max_time is not None or run.flow or run.stop or self._gate.leaving
-            with suppress(TimeoutError):
-                async with asyncio.timeout(POLL_SECONDS if timed else None):
-                    await mail.wait()
+            if unread:  # The store has failed. The step will meet the same error, and report it.
+                await asyncio.sleep(POLL_SECONDS)
+            elif state.options.max_time is not None or run.flow or run.stop or self.leaving:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(POLL_SECONDS):
+                        await mail.wait()
+            else:
+                await mail.wait()
             if unread := unread or mail.is_set():
-                mail.clear()
-                with suppress(StoreError):  # The step will meet the same error, and report it.
+                with suppress(StoreError):
                     await read_commands(self._log)
                     unread = False
             if run.status == "running" and not run.stop:
                 self._keep_deadlines()
-            self._gate.leaving = self._log.session in self._resources.leaving
+            if self.gate:
+                self.gate.leaving = self.leaving
             if self._interrupts() and self.step and not self.step.expired():
                 self.step.reschedule(0)
 
@@ -65,9 +65,9 @@ class Watcher:
 
     def _interrupts(self) -> bool:
         """A cancel reaches a write in flight; a deadline does not."""
-        run, gate = self._run, self._gate
+        run = self._run
         if run.stop and run.stop.status == "cancelled":
             return True
-        if (run.halted or gate.leaving) and not gate.writes_in_flight:
+        if (run.halted or self.leaving) and not (self.gate and self.gate.writes_in_flight):
             return True
         return self.parked is not None and (run.wait is not self.parked or run.paused)
