@@ -178,6 +178,15 @@ async def test_a_connection_that_redis_has_closed_is_opened_again(kind, redis_se
         assert await ask(*here, "u", 0, b"afresh") == b"kept"
 
 
+@pytest.mark.cluster
+@pytest.mark.parametrize("kind", ["redis"], indirect=True)
+async def test_redis_serves_as_many_sessions_at_once_as_a_worker_has(kind, caplog):
+    async with process() as here:
+        for value in b"first", b"second":
+            assert set(await asyncio.gather(*(ask(*here, "u", n, value) for n in range(200)))) == {b"first"}
+    assert caplog.messages == []
+
+
 @pytest.mark.parametrize("kind", ["sqlite", pytest.param("redis", marks=pytest.mark.cluster)], indirect=True)
 async def test_a_shared_store_keeps_to_its_bytes(kind, monkeypatch):
     monkeypatch.setenv("HYPHA_WORKCACHE_MAX_BYTES", "50000")

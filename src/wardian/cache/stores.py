@@ -3,20 +3,22 @@
 import asyncio
 import os
 import re
-import time
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import apsw
 
 from wardian.cache.policy import Policy, Shelf
+from wardian.store.store import now_ms
 
 if TYPE_CHECKING:
-    from redis.asyncio import Redis
+    from redis.asyncio import ConnectionPool
+    from redis.asyncio.connection import AbstractConnection
 
 FORGET_SECONDS = 10
 
@@ -43,10 +45,6 @@ class Store(Protocol):
     async def close(self) -> None: ...
 
 
-def _now() -> int:
-    return time.time_ns() // 1_000_000
-
-
 class InMemory:
     def __init__(self, policy: Policy) -> None:
         self._policy, self._bytes = policy, 0
@@ -55,7 +53,7 @@ class InMemory:
 
     async def get(self, key: Key, shelf: Shelf) -> bytes | None:
         expires, value = self._entries.get(key, (0, b""))
-        if expires <= _now():
+        if expires <= now_ms():
             await self.delete(key)
             return None
         self._entries.move_to_end(key)
@@ -65,7 +63,7 @@ class InMemory:
     async def put(self, key: Key, value: bytes, shelf: Shelf) -> None:
         await self.delete(key)
         group = self._groups[key.group]
-        self._entries[key], group[key] = (_now() + shelf.ttl_ms, value), None
+        self._entries[key], group[key] = (now_ms() + shelf.ttl_ms, value), None
         self._bytes += len(value)
         while len(group) > shelf.max_entries:
             await self.delete(next(iter(group)))
@@ -118,7 +116,7 @@ class InSqlite:
 
     async def get(self, key: Key, shelf: Shelf) -> bytes | None:
         sql = f"SELECT value, {_LATEST} - turn FROM wardian_cache WHERE {_THIS} AND expires > ?4"
-        for value, age in self._db.execute(sql, (*key, _now())).fetchall():
+        for value, age in self._db.execute(sql, (*key, now_ms())).fetchall():
             if not (isinstance(value, bytes) and isinstance(age, int)):
                 return b""
             if age >= shelf.max_entries // 2:  # So that most hits write nothing.
@@ -128,7 +126,7 @@ class InSqlite:
         return None
 
     async def put(self, key: Key, value: bytes, shelf: Shelf) -> None:
-        db, now = self._db, _now()
+        db, now = self._db, now_ms()
         with db:
             sql = f"INSERT OR REPLACE INTO wardian_cache VALUES (?2, {_LATEST} + ?6, ?1, ?3, ?4, ?5)"
             db.execute(sql, (*key, now + shelf.ttl_ms, value, shelf.turns(len(value))))
@@ -182,25 +180,40 @@ class InRedis:
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
+        self._idle: list[AbstractConnection] = []
 
     @cached_property
-    def _redis(self) -> "Redis":
-        from redis.asyncio import Redis
-        from redis.asyncio.retry import Retry
-        from redis.backoff import NoBackoff
+    def _pool(self) -> "ConnectionPool":
+        from redis.asyncio import ConnectionPool
 
-        # One more try, for a kept connection that the server has closed.
-        client: Redis = Redis.from_url(self._policy.redis_url, retry=Retry(NoBackoff(), 1))
-        return client
+        return ConnectionPool.from_url(self._policy.redis_url, socket_timeout=None)
+
+    async def _call(self, seconds: float, *command: bytes | str | int) -> Any:
+        """On a bare connection: the client's pool and timers cost as much again as the round trip."""
+        from redis.exceptions import ConnectionError
+
+        connection = self._idle.pop() if self._idle else self._pool.make_connection()  # type: ignore[no-untyped-call]
+        try:
+            async with asyncio.timeout(seconds):
+                if connection.is_connected:
+                    with suppress(ConnectionError):  # The server may have closed it meanwhile.
+                        await connection.send_command(*command)
+                        return await connection.read_response()
+                await connection.send_command(*command)
+                return await connection.read_response()
+        except BaseException:
+            await connection.disconnect(nowait=True)  # Or a late answer would be taken for the next one.
+            raise
+        finally:
+            self._idle.append(connection)
 
     def _of(self, user: str) -> str:
         return f"{self._policy.redis_prefix}{sha256(user.encode()).hexdigest()[:32]}:"
 
     async def _run(self, script: str, key: Key, *values: bytes | int) -> bytes | None:
-        redis = self._redis
         names = f"{self._of(key.user)}{key.group}:{key.digest}", f"{self._policy.redis_prefix}order:{key.group}"
-        async with asyncio.timeout(self._policy.operation_timeout_ms / 1000):
-            value: bytes | None = await redis.eval(script, 2, *names, *values)
+        seconds = self._policy.operation_timeout_ms / 1000
+        value: bytes | None = await self._call(seconds, "EVAL", script, 2, *names, *values)
         return value
 
     async def get(self, key: Key, shelf: Shelf) -> bytes | None:
@@ -213,17 +226,15 @@ class InRedis:
         await self._run("redis.call('UNLINK', KEYS[1])", key)
 
     async def forget(self, user: str) -> None:
-        redis, cursor = self._redis, None
-        pattern = re.sub(r"[][*?\\]", r"\\\g<0>", self._of(user)) + "*"
-        while cursor != 0:
-            async with asyncio.timeout(FORGET_SECONDS):
-                cursor, names = await redis.scan(cursor or 0, pattern, 1000)
-                if names:
-                    await redis.delete(*names)
+        cursor, pattern = b"", re.sub(r"[][*?\\]", r"\\\g<0>", self._of(user)) + "*"
+        while cursor != b"0":
+            cursor, names = await self._call(FORGET_SECONDS, "SCAN", cursor or 0, "MATCH", pattern, "COUNT", 1000)
+            if names:
+                await self._call(FORGET_SECONDS, "DEL", *names)
 
     async def close(self) -> None:
-        if redis := vars(self).pop("_redis", None):
-            await redis.aclose()
+        while self._idle:
+            await self._idle.pop().disconnect(nowait=True)
 
 
 STORES: dict[str, Callable[[Policy], Store]] = {"memory": InMemory, "sqlite": InSqlite, "redis": InRedis}
