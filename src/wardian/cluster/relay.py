@@ -16,6 +16,7 @@ from wardian.runtime.resources import resources_for
 from wardian.runtime.settings import Settings
 from wardian.store import stalls
 from wardian.store.store import Store, now_ms
+from wardian.store.upkeep import claim_chore
 
 AT_ONCE = 50
 GATHER_SECONDS = 0.02
@@ -27,10 +28,6 @@ _POSTPONE = f"""
     UPDATE mail SET wake_at = {_NOW} + ? FROM found WHERE mail.n = found.n RETURNING mail.n, session
 """
 _TAKE = _POSTPONE.format(f"box = 'in' AND wake_at <= {_NOW} ORDER BY n LIMIT {AT_ONCE}")
-_MY_TURN = f"""
-    INSERT INTO chores VALUES ('sweep', {_NOW})
-    ON CONFLICT (name) DO UPDATE SET done_at = excluded.done_at WHERE chores.done_at <= excluded.done_at - ? RETURNING 1
-"""
 _STRANDED = """
     SELECT session, coalesce(owner, '') FROM runs JOIN sessions ON sessions.id = session
     WHERE (status = 'running' AND updated < ?) OR due < ?
@@ -84,7 +81,7 @@ async def sweep(store: Store, engine: Engine) -> None:
     period = round(engine.lease * 2000)
     while True:
         try:
-            if await store.db.rows(_MY_TURN, period):
+            if await claim_chore(store, "sweep", now_ms() - period):
                 found = await store.db.rows(_STRANDED, now_ms() - period, now_ms() - period)
                 alive = {owner for owner in {owner for _, owner in found} if await store.leases.is_alive(owner)}
                 left = [session for session, owner in found if owner not in alive and await _is_left(store, session)]

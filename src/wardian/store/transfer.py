@@ -55,11 +55,8 @@ async def export_session(store: Store, user: str, session: str, file: BinaryIO) 
         file.write(data)
 
     async with store.db.snapshot():
-        write(
-            Header(
-                session, event_version(), [run.id for run in await store.runs("session = ? AND expired = 1", session)]
-            )
-        )
+        expired = await store.runs("session = ? AND expired = 1", session)
+        write(Header(session, event_version(), [run.id for run in expired]))
         async for stored in store.events(session):
             write(EventLine(stored.at, Raw(msgspec.json.encode(stored.event))))
         for entry in await store.journal(session, 0, END):

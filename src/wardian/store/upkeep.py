@@ -36,7 +36,7 @@ class Retention(Struct, frozen=True):
 async def collect(store: Store, keep: Retention) -> int:
     """Returns how many runs expired. The size cap spares the last hour, so that a large run can still be undone."""
     db, now = store.db, now_ms()
-    await _claim_chore(store, END)
+    await claim_chore(store, "collect", END)
     await artifacts.collect(store, keep.artifact_days, keep.artifact_mb)
     sql = f"SELECT id, session, first_call, last_call, updated, journal_bytes FROM runs WHERE {_EXPIRABLE}"
     due, total = [], 0
@@ -69,18 +69,19 @@ async def _forget_the_dead(store: Store) -> None:
     await store.leases.owners.forget_the_dead()
 
 
-async def _claim_chore(store: Store, unless_after: int) -> bool:
+async def claim_chore(store: Store, name: str, unless_after: int) -> bool:
+    """Whether it falls to this process, because nobody has done it since then."""
     sql = """
-        INSERT INTO chores VALUES ('collect', ?)
+        INSERT INTO chores VALUES (?, ?)
         ON CONFLICT (name) DO UPDATE SET done_at = excluded.done_at WHERE chores.done_at <= ? RETURNING name
     """
-    return bool(await store.db.rows(sql, now_ms(), unless_after))
+    return bool(await store.db.rows(sql, name, now_ms(), unless_after))
 
 
 async def collect_daily(store: Store, keep: Retention) -> None:
     yesterday = now_ms() - DAY_MS
     done = await store.db.rows("SELECT 1 FROM chores WHERE name = 'collect' AND done_at > ?", yesterday)
-    if not done and await _claim_chore(store, yesterday):
+    if not done and await claim_chore(store, "collect", yesterday):
         with suppress(StoreError):  # A bucket that is down must not stop a run. `wardian store gc` says what is wrong.
             await collect(store, keep)
 

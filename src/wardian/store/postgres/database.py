@@ -47,15 +47,12 @@ class Postgres(Database):
             with psycopg.connect(**self._pool.options) as connection, connection.transaction():
                 self._prepare(connection)
         except psycopg.Error as error:
-            raise self._pool.explain(
-                error, "cannot be opened", "Check WARDIAN_STORE, and that PostgreSQL is up"
-            ) from None
+            remedy = "Check WARDIAN_STORE, and that PostgreSQL is up"
+            raise self._pool.explain(error, "cannot be opened", remedy) from None
 
     def _prepare(self, connection: psycopg.Connection[Any]) -> None:
-        release, encoding = (
-            connection.info.server_version // 10_000,
-            connection.info.parameter_status("server_encoding"),
-        )
+        release = connection.info.server_version // 10_000
+        encoding = connection.info.parameter_status("server_encoding")
         if release < OLDEST or encoding != "UTF8":
             raise StoreError(
                 f"The store {self.path} is PostgreSQL {release} in {encoding}. Use {OLDEST} or later, in UTF8."
