@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 import pytest
 from mcp_servers.bank import Handler, Web
 from mcp_servers.kit import execute, pausing, script, stored
+from terminal.test_pty import Terminal
 
 from wardian import Agent
 from wardian.cli.main import main
@@ -233,3 +234,17 @@ def test_a_tenant_is_treated_as_microsoft_wants(web, wardian, configure, monkeyp
     assert (web.asked["scope"], web.asked.get("resource")) == ("api://a/b offline_access", None)
     web.issued.clear()
     assert (execute(entry, "bank.balance().ok").output, web.grants[1:]) == (True, ["refresh_token"])
+
+
+@pytest.mark.slow
+def test_enabling_a_server_at_a_terminal_logs_in_once(web, configure, loopback):
+    web.code = 200, {"device_code": "d", "user_code": "u", "verification_uri": "v", "expires_in": 60, "interval": 1}
+    configure(bank={"url": web.url, "auth": {"flow": "device-code", "clientId": "ours"}})
+    screen = Terminal()
+    try:
+        screen.shows(r"\n>$")
+        screen.enter("/mcp enable bank", "enter the code u.*bank is connected")
+        screen.enter("/mcp approve bank", "bank is connected")
+    finally:
+        screen.child.close(force=True)
+    assert web.grants == [DEVICE]

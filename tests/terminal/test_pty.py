@@ -192,3 +192,21 @@ def test_a_conversation_on_a_server_asks_for_approval_at_the_terminal(terminal, 
     talk.type("go\r", r"openai:scripted.*\+hi.*Approve\?")
     talk.type("y\r", r"It is written\..*artifacts get art_\w+.*tokens in.*\n>$")
     talk.type("/resume \t", r"> /resume\s+ses_\w+")
+
+
+@pytest.mark.slow
+def test_a_plugin_asks_for_the_settings_that_it_needs_or_offers(terminal, home):
+    (folder := home / "plugins/greet").mkdir(parents=True)
+    word = {"type": "string", "default": "Hello", "description": "How to greet."}
+    manifest = {"name": "greet", "version": "1", "description": "d", "hostModules": ["greet"], "promptKeys": ["word"]}
+    (folder / "plugin.json").write_text(json.dumps(manifest | {"configSchema": {"word": word}}))
+    (folder / "index.js").write_text("export const createHostFunctions = () => ({greet: {hello() {}}})")
+    screen = terminal()
+    screen.type("/profile apply web-research\r", "allowedDomains:$")
+    screen.type("a.test, b.test\r", r"On: .*fetch.*\n>$")
+    screen.enter("/plugin enable fetch", "GET to a.test, b.test")
+    screen.type("/plugin enable greet\r", r"Enable it\? \[y/N\]:$")
+    screen.type("y\r", r'How to greet.\nword \["Hello"\]:$')
+    screen.type("Hi\r", r"greet: on.*\n>$")
+    screen.enter("/plugin info greet", '"word":"Hi"')
+    screen.enter("/plugin enable mcp", "MCP is always on")

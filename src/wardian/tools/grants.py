@@ -16,6 +16,7 @@ from wardian.plugins.plugin import Plugin
 IN_THE_PROMPT = ("fs-read", "fs-write")
 """The system prompt has these plugins' functions."""
 _DETAILS = ("configSchema", "permissions", "hints")
+_NO_GATEWAY = "MCP is always on: connect a server with manage_mcp, or /mcp enable NAME."
 
 
 def _resolved(ctx: Context, name: str, config: dict[str, Any]) -> dict[str, Any]:
@@ -93,6 +94,8 @@ async def manage_plugin(
     """Switch a plugin on (the user approves) or off. Config: fs-read and fs-write take {baseDir}, fetch takes
     {allowedDomains, allowPost}.
     """
+    if (action, name) == ("enable", "mcp"):
+        return {"message": _NO_GATEWAY}
     if action == "disable":
         if not _is_custom(ctx.state.holdings.plugins.get(name, {})):
             await _info(ctx, name)
@@ -134,7 +137,8 @@ def _entry(ctx: Context, plugin: Plugin) -> dict[str, Any]:
 def installed(ctx: Context, only: str | None = None) -> list[dict[str, Any]]:
     names = custom_names(ctx.gate.config)
     if only is not None and only not in names:
-        raise Failure(f"There is no plugin {only!r}. {suggest(only, [*PLUGINS, *names])}")
+        hint = _NO_GATEWAY if only.partition("-")[0] == "mcp" else suggest(only, [*PLUGINS, *names])
+        raise Failure(f"There is no plugin {only!r}. {hint}")
     if not names:
         return []
     from wardian.plugins.custom.enabling import entry

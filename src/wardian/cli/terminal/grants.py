@@ -82,6 +82,23 @@ def _config(pairs: Iterable[str], schema: dict[str, Any]) -> dict[str, Any]:
     return config
 
 
+def _completed(talk: "Conversation", info: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
+    """At a terminal, it asks for the settings that a plugin needs, and if none was given, for those that it offers."""
+    schema, given = info["configSchema"], bool(config)
+    if not talk.prompt or info["currentConfig"]:
+        return config
+    for key, field in schema.items():
+        default = field.get("default") if field.get("default") != [] else None
+        needed = field.get("required") and default is None
+        if key not in config and (needed or (field.get("promptKey") and not given)):
+            if about := field.get("description"):
+                show.note(about, dim=True)
+            question = show.harmless(key if default is None else f"{key} [{show.as_json(default)}]")
+            if text := click.prompt(question, "", show_default=False, err=True).strip():
+                config = config | _config([f"{key}={text}"], schema)
+    return config
+
+
 def _converted(kind: "click.ParamType[Any]", key: str, text: str) -> Any:
     try:
         return kind.convert(text, None, None)
@@ -114,6 +131,8 @@ def plugin_info(talk: "Conversation", name: str) -> None:
 @command("/plugin enable", "NAME [KEY=VALUE…]", _plugins)
 def plugin_enable(talk: "Conversation", name: str, *pairs: str) -> None:
     """Switch a plugin on. Files are those of the current folder, unless you give baseDir."""
+    if name == "mcp":  # HyperAgent's gateway, which has no settings.
+        return _manage(talk, name, action="enable")
     info = talk.call("plugin_info", name=name)
     config = _config(pairs, info["configSchema"])
     if info["riskLevel"] == "unaudited":
@@ -122,7 +141,7 @@ def plugin_enable(talk: "Conversation", name: str, *pairs: str) -> None:
         plugin_audit(talk, name)
         if talk.prompt and not talk.settings["auto_approve"]:
             click.confirm("Enable it?", err=True, abort=True)
-    _manage(talk, name, action="enable", config=config)
+    return _manage(talk, name, action="enable", config=_completed(talk, info, config))
 
 
 @command("/plugin disable", "NAME", _plugins)
@@ -176,9 +195,12 @@ def profile_apply(talk: "Conversation", name: str, *more: str) -> None:
     """Raise the limits and enable the plugins of profiles."""
     names, pairs = [name, *(word for word in more if "=" not in word)], [word for word in more if "=" in word]
     plugins = stacked(names).plugins
-    schemas = {each: talk.call("plugin_info", name=each)["configSchema"] for each in plugins} if pairs else {}
-    given = _config(pairs, {key: field for schema in schemas.values() for key, field in schema.items()})
-    configs = {each: {key: given[key] for key in given if key in schema} for each, schema in schemas.items()}
+    infos = {each: talk.call("plugin_info", name=each) for each in plugins} if pairs or talk.prompt else {}
+    given = _config(pairs, {key: field for info in infos.values() for key, field in info["configSchema"].items()})
+    configs = {
+        each: _completed(talk, info, {key: given[key] for key in given if key in info["configSchema"]})
+        for each, info in infos.items()
+    }
     done = talk.call("apply_profile", 1 + len(plugins), profiles=names, pluginConfig=configs)
     limits(talk)
     if enabled := [*done.get("enabledPlugins", ()), *done.get("alreadyEnabled", ())]:

@@ -40,6 +40,7 @@ class Field(Struct, frozen=True, rename="camel", omit_defaults=True):
     description: str = ""
     default: Any = None
     required: bool = False
+    prompt_key: bool = False
     minimum: float | None = None
     maximum: float | None = None
     max_length: Annotated[int, Meta(ge=0)] | None = None
@@ -55,6 +56,7 @@ class Manifest(Struct, frozen=True, rename="camel"):
     hints: Any = None
     system_message: str = ""
     config_schema: dict[str, Field] = {}
+    prompt_keys: tuple[str, ...] = ()
     permissions: Permissions = Permissions()
     functions: dict[str, Function] = {}
 

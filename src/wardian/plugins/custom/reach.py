@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from wardian.core.failures import Failure, suggest
 from wardian.core.places import in_workspace
@@ -36,7 +36,11 @@ def described(package: Package) -> tuple[dict[str, Field], Any]:
         schema = msgspec.convert(known.get("SCHEMA") or {}, dict[str, Field])
     except msgspec.ValidationError as error:
         raise broken(package.name, f"SCHEMA in {entry} is not a schema of plain values: {error}.") from error
-    return schema or manifest.config_schema, manifest.hints or known.get("_HINTS") or manifest.system_message
+    schema = {
+        key: replace(field, prompt_key=True) if key in manifest.prompt_keys else field
+        for key, field in (schema or manifest.config_schema).items()
+    }
+    return schema, manifest.hints or known.get("_HINTS") or manifest.system_message
 
 
 def configure(package: Package, given: Config) -> Config:

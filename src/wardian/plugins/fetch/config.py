@@ -14,6 +14,9 @@ Positive = Annotated[int, Meta(ge=1, le=2**40)]
 Milliseconds = Annotated[int, Meta(ge=1000, le=3_600_000)]
 Kilobytes = Annotated[int, Meta(ge=1, le=204_800)]
 """A body is held in memory, and has to fit in one message to the shell."""
+Domains = Annotated[
+    tuple[str, ...], Meta(description="Such as example.com,*.example.org", extra_json_schema={"required": True})
+]
 
 DOMAIN = re.compile(r"(?:[a-z0-9_-]{1,63}\.)+[a-z][a-z0-9-]{1,62}")
 _TEXT = ("application/json", "application/xml", "application/x-ndjson", "application/javascript", "text/")
@@ -21,7 +24,7 @@ _PRESETS = {"text-only": _TEXT, "media-friendly": (*_TEXT, "image/", "applicatio
 
 
 class Config(Struct, rename="camel", omit_defaults=True, forbid_unknown_fields=True):
-    allowed_domains: tuple[str, ...] = ()
+    allowed_domains: Domains = ()
     allow_post: bool = False
     allowed_request_headers: tuple[str, ...] = ("*",)
     allowed_content_types: tuple[str, ...] = ("permissive",)
