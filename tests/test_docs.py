@@ -41,6 +41,7 @@ VARIABLES = {
         f"HYPHA_LLM_DEFAULT_{alias}_TARGET": f"The model that `default-{alias.lower()}` names"
         for alias in ("CHAT", "FAST", "REASONING")
     },
+    "HYPHA_INFERENCE_RUNTIME_PROVIDER": "Whether hypha's [back ends](from-hypha.md) are meant, or its providers",
     "WARDIAN_OPENAI_API": "`chat` or `responses`: [OpenAI's protocol](models.md)",
     "WARDIAN_CACHE_SECRET": "Keeps users' [cached prefixes](models.md#reasoning-and-caching) apart",
     "COPILOT_GITHUB_TOKEN COPILOT_CLI_PATH COPILOT_PROVIDER_*": "[GitHub Copilot](models.md#github-copilot)",
@@ -134,7 +135,8 @@ def test_links_lead_somewhere(page):
         path = page.parent / target if target else page
         assert path.exists(), target
         if anchor:
-            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            prose = re.sub(r"```.*?```", "", path.read_text(), flags=re.DOTALL)
+            headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 

@@ -3,6 +3,7 @@
 A block is named by its page and by some words that no other block of that page has.
 """
 
+import re
 from functools import cache
 from pathlib import Path
 
@@ -44,6 +45,11 @@ def case(page, *names, then=(), marks=()):
 def shows(page, **names):
     """Gives a test each named block as the argument of that name."""
     return pytest.mark.parametrize(tuple(names), [case(page, *names.values())])
+
+
+def quotes(shown, text):
+    """Whether a block is found in the text, with … for whatever it leaves out."""
+    return bool(re.search(".*".join(map(re.escape, shown.strip().split("…"))), text))
 
 
 def swap(text, changes):

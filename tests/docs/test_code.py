@@ -9,7 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from docs.pages import ROOT, blocks, case, shows, swap
+from docs.pages import ROOT, blocks, case, quotes, shows, swap
 from fetch.web import reply
 from loopback import call, js, say
 
@@ -133,17 +133,17 @@ def test_a_guard(guard):
 
 
 @slow
-@shows("reading.md", dates="day and month are unclear", text="encoding is unclear")
+@shows("reading.md", dates="day and month are unclear", text="a.txt: ")
 def test_unclear_files_are_named(dates, text):
     Path("t.csv").write_text("when,n\n01/02/2024,1\n")
-    Path("a.txt").write_bytes("Tromsø".encode("cp1252"))
+    Path("a.txt").write_bytes("city\nTromsø".encode("cp1252"))
     code = """import { readTable, readFile } from "host:fs-read";
       export default () => {
         try { readTable("t.csv") } catch (error) { return [error.message, readFile("a.txt").error] }
       }"""
     first, second = execute(code)
-    assert first == dates.strip()
-    assert second.startswith(text.rstrip("…\n"))
+    assert quotes(dates, first), first
+    assert quotes(text, second), second
 
 
 @slow

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import socket
 import subprocess
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from docs.pages import ROOT, shows, swap
+from docs.pages import ROOT, quotes, shows, swap
 from fetch.web import reply
 from loopback import call, say
 
@@ -73,8 +72,7 @@ def test_a_memory_joins_the_request_in_its_tag(tag, web, loopback):
     agent.run("Look it up.")
     loopback.script()
     agent.run("Does Acme pay in euros?")
-    pattern = re.sub(r"6f1c…|…|2027\\-01\\-04", ".+", re.escape(tag.strip()))
-    assert re.search(pattern, loopback.requests[-1]["messages"][-1]["content"])
+    assert quotes(swap(tag, {"6f1c": "", "2027-01-04": "…"}), loopback.requests[-1]["messages"][-1]["content"])
 
 
 @slow
