@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ from wardian.models.openai import SERVED
 if TYPE_CHECKING:
     from wardian.models.client import Pool
     from wardian.models.copilot import Runtime
+    from wardian.models.endpoint import Endpoint
     from wardian.models.local.engine import Engine
     from wardian.models.remote import RemoteModel
 
@@ -131,6 +133,11 @@ class Models:
         self._pool: Pool | None = None
         self._engines: dict[str, Engine] = {}
         self._runtime: Runtime | None = None
+        self._endpoint: Callable[[str], Endpoint] = self._read_endpoint
+
+    def pin(self) -> None:
+        """Read each provider's address and key once. A program may change them between runs, but a server does not."""
+        self._endpoint = cache(self._read_endpoint)
 
     def open(self, name: str) -> Model:
         """Return a model for one session: it keeps that session's encoded history."""
@@ -184,11 +191,15 @@ class Models:
         return name
 
     def _remote(self, name: str) -> "RemoteModel":
-        from wardian.models.endpoint import from_environment
         from wardian.models.remote import RemoteModel
 
-        endpoint = from_environment(self._env, PROVIDERS[name.partition(":")[0]])
+        endpoint = self._endpoint(name.partition(":")[0])
         return RemoteModel(wire_for(name, self._env), endpoint, self._connections())
+
+    def _read_endpoint(self, prefix: str) -> "Endpoint":
+        from wardian.models.endpoint import from_environment
+
+        return from_environment(self._env, PROVIDERS[prefix])
 
     def _copilot(self) -> "Runtime":
         if not find_spec("copilot"):
@@ -199,9 +210,10 @@ class Models:
         return self._runtime
 
     def _connections(self) -> "Pool":
-        from wardian.models.client import Pool
+        if not self._pool:
+            from wardian.models.client import Pool
 
-        self._pool = self._pool or Pool(self._env)
+            self._pool = Pool(self._env)
         return self._pool
 
     async def close(self) -> None:

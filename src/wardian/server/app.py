@@ -30,6 +30,7 @@ from wardian.server.http import PREFIX, Refusal, iso, ok, refusal_of
 from wardian.server.routes import (
     auth,
     chat,
+    commands,
     files,
     history,
     mcp,
@@ -51,7 +52,7 @@ from wardian.store.store import now_ms
 
 probes = routes("open")
 ROUTERS = [
-    chat.router, probes, auth.unsigned, auth.own, auth.account, sessions.router, runs.router, history.router,
+    chat.router, probes, auth.unsigned, auth.own, auth.account, commands.router, sessions.router, runs.router, history.router,
     files.router, web.router, start.router, terminal.router,
     workflows.router, tools.router, mcp.router, models.router, usage.router, skills.router, memories.router,
 ]  # fmt: skip
@@ -91,10 +92,10 @@ def _names(text: str | None) -> list[str]:
 class Doorway:
     """Keeps out other sites' pages: by Host, against DNS rebinding, and by Origin."""
 
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+    def __init__(self, app: ASGIApp, settings: Settings, answered: dict[int, int]) -> None:
         self._app, self._origins = app, _names(settings["allowed_origins"])
-        self._public = {name.partition(":")[0] for name in _names(settings["allowed_hosts"])}
-        self._hosts = {"localhost", "127.0.0.1", settings["host"].lower(), *self._public}
+        self._public, self._answered = _names(settings["allowed_hosts"]), answered
+        self._hosts = {"localhost", "127.0.0.1", settings["host"].lower(), *(n.partition(":")[0] for n in self._public)}
 
     def _refusal(self, headers: Headers) -> Refusal | None:
         host, origin = headers.get("host", "").lower(), headers.get("origin", "").lower()
@@ -111,13 +112,18 @@ class Doorway:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
+                self._answered[message["status"]] += 1
                 added = _API_HEADERS if scope["path"].startswith(PREFIX) else _HEADERS
                 had = {name for name, _ in message["headers"]}
                 message["headers"] = [*message["headers"], *(header for header in added if header[0] not in had)]
             await send(message)
 
         refusal = self._refusal(Headers(scope=scope))
-        await (refusal.response() if refusal else self._app)(scope, receive, guarded)
+        try:
+            await (refusal.response() if refusal else self._app)(scope, receive, guarded)
+        except Exception:  # It is answered further out.
+            self._answered[500] += 1
+            raise
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
@@ -168,6 +174,7 @@ def _application(server: Server) -> FastAPI:
         swagger_ui_oauth2_redirect_url=f"{PREFIX}/docs/redirect",
         swagger_ui_parameters={"validatorUrl": None},  # Or the page would call a public service.
         redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # Ours come from the log.
         exception_handlers=dict.fromkeys((HTTPException, RequestValidationError, WardianError, Exception), _refuse),
     )
     api.state.server = server
@@ -177,7 +184,7 @@ def _application(server: Server) -> FastAPI:
     api.include_router(web.page)
     if origins := _names(server.settings["allowed_origins"]):
         api.add_middleware(CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"])
-    api.add_middleware(Doorway, settings=server.settings)
+    api.add_middleware(Doorway, settings=server.settings, answered=server.observer.metrics.answered)
     return api
 
 
@@ -201,7 +208,7 @@ async def serving(settings: Settings, app: App, hand_over: HandOver | None = Non
     check_users(app, settings)
     if settings["open_registration"] and not settings["multi_user"]:
         raise UsageError("--open-registration needs --multi-user.")
-    host, port = settings["host"], settings["port"]
+    host, port = settings["host"].strip("[]"), settings["port"]
     try:
         door = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
@@ -210,6 +217,7 @@ async def serving(settings: Settings, app: App, hand_over: HandOver | None = Non
         door.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         async with resources_for(settings) as resources, AsyncExitStack() as stack:
             await resources.store.blobs.check()
+            resources.models.pin()
             server = Server(resources, settings, app, hand_over)
             server.shelf.from_files = workflows.from_folder(settings, app)
             await stack.enter_async_context(server.observer.observing())

@@ -120,17 +120,10 @@ class EventStream(StreamingResponse):
         self._content = content
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Starlette's own does this with a task group, at several times the cost."""
-
-        async def until_gone() -> None:
-            while (await receive())["type"] != "http.disconnect":
-                pass
-            connected.reschedule(0)
-
-        with self.held, suppress(TimeoutError):
-            async with aclosing(self._content), asyncio.timeout(None) as connected:
-                listener = asyncio.create_task(until_gone())
-                try:
-                    await self.stream_response(send)
-                finally:
-                    listener.cancel()
+        """Frames are sent from a task of their own: to wake this one is to resume every middleware above it."""
+        with self.held:
+            async with aclosing(self._content), asyncio.TaskGroup() as group:
+                sending = group.create_task(self.stream_response(send))
+                while (await receive())["type"] != "http.disconnect":  # It also comes once all has been sent.
+                    pass
+                sending.cancel()

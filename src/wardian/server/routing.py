@@ -10,15 +10,16 @@ async def list_tools(caller: Who) -> Response:
 import asyncio
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from hashlib import sha256
+from ipaddress import IPv6Network
 from typing import Annotated, Any, Literal, get_args
 from weakref import WeakValueDictionary
 
 import msgspec
 from fastapi import APIRouter, Depends, Header, Request, Response
 from fastapi.routing import APIRoute
-from starlette.requests import ClientDisconnect
+from starlette.types import Message
 
 from wardian.server.accounts import Identity
 from wardian.server.callers import Caller, Server
@@ -48,21 +49,22 @@ class BoundedRequest(Request):
 
     async def body(self) -> bytes:
         if self._read is None:
-            too_large = Refusal(413, f"The body may take {self.limit:,} bytes.", headers={"Connection": "close"})
-            if int(self.headers.get("content-length", 0)) > self.limit:
-                raise too_large
-            data = bytearray()
-            try:
-                async with asyncio.timeout(SILENCE_SECONDS) as silence:
-                    async for chunk in self.stream():
-                        data += chunk
-                        if len(data) > self.limit:
-                            raise too_large
-                        silence.reschedule(asyncio.get_running_loop().time() + SILENCE_SECONDS)
-            except (TimeoutError, ClientDisconnect):
-                raise Refusal(408, "The body stopped coming.", headers={"Connection": "close"}) from None
+            data, more, declared = bytearray(), True, int(self.headers.get("content-length", 0))
+            while more and max(declared, len(data)) <= self.limit:
+                message = await self._next()
+                data += message.get("body", b"")
+                more = message.get("more_body", False)
+            if max(declared, len(data)) > self.limit:
+                raise Refusal(413, f"The body may take {self.limit:,} bytes.", headers={"Connection": "close"})
             self._read = bytes(data)
         return self._read
+
+    async def _next(self) -> Message:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(SILENCE_SECONDS):
+                if (message := await self.receive())["type"] == "http.request":
+                    return message
+        raise Refusal(408, "The body stopped coming.", headers={"Connection": "close"})
 
     async def json(self) -> Any:
         try:
@@ -91,7 +93,11 @@ async def _identify(server: Server, request: Request) -> Identity:
 
 
 def address_of(request: Request) -> str:
-    return request.client.host if request.client else ""
+    """Whoever has one IPv6 address has its whole /64."""
+    host = (request.client.host if request.client else "").removeprefix("::ffff:")
+    with suppress(ValueError):
+        return str(IPv6Network((host, 64), strict=False))
+    return host
 
 
 async def admit(request: Request, permission: str | None) -> Caller:
