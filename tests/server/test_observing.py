@@ -69,6 +69,7 @@ async def test_each_request_is_counted_once_whoever_drove_it_and_however_often_i
     await api.post(f"/runtime/runs/{chat['runId']}/decision", {"decision": "answer", "text": "That."})
     used = (await api.until(chat["runId"], "completed"))["usage"]
     assert (await api.get(f"/usage/conversation/{chat['sessionId']}")).items() >= used.items()
+    await scraped(api)
     await rebuild(api.server.store)
     await asyncio.gather(*(Observer(api.server.store, api.server.app).catch_up() for _ in range(2)))
     await api.data("DELETE", f"/chat/{chat['sessionId']}")

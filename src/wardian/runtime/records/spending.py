@@ -52,6 +52,7 @@ def with_prices(options: Options) -> Options:
 
 async def _paid(store: Store, info: RunInfo, after: int = 0) -> list[Paid]:
     found = []
+    await asyncio.sleep(0)  # Thousands of runs may be read in a row.
     async for stored in store.events(info.session, max(after, info.first_seq - 1)):
         if stored.run != info.id:
             break
@@ -86,16 +87,21 @@ def price_view(model: str) -> dict[str, float | None]:
     return {"inputPerMillion": rates[0], "outputPerMillion": rates[1]}
 
 
-def totals(rows: Iterable[Row]) -> dict[str, Any]:
-    """In all and by model. Ask in a thread."""
+def _totals(counted: list[Row], rest: list[Paid]) -> dict[str, Any]:
+    """In all and by model."""
 
     def summed(some: Iterable[Row]) -> dict[str, Any]:
         return amounts_view(*map(sum, zip(*(row[1:] for row in some), strict=True)))
 
     by_model: dict[str, list[Row]] = {}
-    for row in (every := sorted(rows)):
+    for row in (every := sorted([*counted, *map(Paid.row, rest)])):
         by_model.setdefault(row[0], []).append(row)
     return summed(every) | {"byModel": {model: summed(some) | price_view(model) for model, some in by_model.items()}}
+
+
+async def of_session(store: Store, session: str) -> dict[str, Any]:
+    paid = [each for info in await store.runs("session = ?", session) for each in await _paid(store, info)]
+    return await asyncio.to_thread(_totals, [], paid)
 
 
 class Ledger:
@@ -117,8 +123,9 @@ class Ledger:
 
     async def _uncounted(self, start: int, end: int) -> list[Paid]:
         store, read, found = self._store, {}, list[Paid]()
+        # The + keeps the planner on the index of what is uncounted.
         going = await store.runs("user_id = ? AND status = 'running'", self._user)
-        for info in going + await store.runs(f"user_id = ? AND {UNOBSERVED} AND updated >= ?", self._user, start):
+        for info in going + await store.runs(f"user_id = ? AND {UNOBSERVED} AND updated + 0 >= ?", self._user, start):
             if (key := (info.id, info.started)) not in read:
                 ((mark,),) = await store.db.rows("SELECT max(seq) FROM counted WHERE run = ? AND started = ?", *key)
                 known = [each for each in self._read.get(key, ()) if each.seq > (mark or 0)]
@@ -127,13 +134,21 @@ class Ledger:
         self._read = read
         return found
 
+    async def _both(self, start: int, end: int) -> tuple[list[Row], list[Paid]]:
+        """A run that a server counts between the two reads would be in neither."""
+        before = await self._counted(start, end)
+        while True:
+            rest, counted = await self._uncounted(start, end), await self._counted(start, end)
+            if sum(row[1] for row in counted) == sum(row[1] for row in before):
+                return counted, rest
+            before = counted
+
     async def usage(self, start: int = 0, end: int = END) -> dict[str, Any]:
-        counted, rest = await self._counted(start, end), await self._uncounted(start, end)
-        return await asyncio.to_thread(lambda: totals([*counted, *map(Paid.row, rest)]))
+        return await asyncio.to_thread(_totals, *await self._both(start, end))
 
     async def tokens_today(self) -> int:
         """In the last 24 hours."""
-        counted, rest = await self._counted(start := now_ms() - DAY_MS, END), await self._uncounted(start, END)
+        counted, rest = await self._both(now_ms() - DAY_MS, END)
         tokens = sum(input + output for _, _, input, output, *_ in counted)
         return int(tokens + sum(each.usage.input_tokens + each.usage.output_tokens for each in rest))
 

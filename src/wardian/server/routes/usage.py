@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import Field
 
 from wardian.core.places import OWNER
-from wardian.runtime.records.spending import AMOUNTS, Ledger, amounts_view, price_view, totals
+from wardian.runtime.records.spending import AMOUNTS, Ledger, amounts_view, of_session, price_view
 from wardian.server.callers import Caller
 from wardian.server.http import Refusal, SessionId, iso, ok
 from wardian.server.routes.models import offered
@@ -46,14 +46,7 @@ async def stats(
 
 @router.get("/usage/conversation/{sessionId}")
 async def conversation_usage(session: SessionId, caller: Who) -> Response:
-    await caller.server.observer.catch_up(caller.user)
-    sql = f"""
-        SELECT model, {", ".join(AMOUNTS)} FROM runs JOIN usage_requests u ON run = id AND at >= started
-        WHERE session = ? AND u.user_id || '' = ?
-    """
-    return ok(
-        await asyncio.to_thread(totals, await caller.store.db.rows(sql, await caller.session(session), caller.user))
-    )
+    return ok(await of_session(caller.store, await caller.session(session)))
 
 
 async def _requests(caller: Caller, limit: int, offset: int = 0) -> list[View]:

@@ -11,7 +11,6 @@ CREATE TABLE usage_requests (
     cost REAL NOT NULL, run TEXT NOT NULL, n INTEGER PRIMARY KEY
 );
 CREATE INDEX usage_by_time ON usage_requests (user_id, at, n);
-CREATE INDEX usage_by_run ON usage_requests (run);
 CREATE TABLE usage_hours (
     user_id TEXT NOT NULL, at INTEGER NOT NULL, model TEXT NOT NULL, requests INTEGER NOT NULL,
     input INTEGER NOT NULL, output INTEGER NOT NULL, cached INTEGER NOT NULL, unpriced INTEGER NOT NULL,
