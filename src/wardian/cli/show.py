@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from json import dumps
 from typing import TYPE_CHECKING, Any
@@ -76,6 +77,20 @@ def table(rows: Sequence[Sequence[str]]) -> str:
             lines.append((head + part).rstrip())
             head = " " * len(head)
     return "\n".join(lines)
+
+
+def listing(value: Any, rows: Sequence[Sequence[str]], if_none: str = "") -> None:
+    """`value` with --json, or else the rows."""
+    if click.get_current_context().meta.get("flags", {}).get("json"):
+        out(as_json(value))
+    elif rows:
+        out(table(rows))
+    elif if_none:
+        note(if_none)
+
+
+def clock(time_ms: int) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(time_ms / 1000))
 
 
 def program() -> str:

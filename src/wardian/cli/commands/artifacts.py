@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -22,19 +21,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 force_flag = click.option("--force", is_flag=True, help="Replace FILE if it exists.")
-
-
-def _time(ms: int) -> str:
-    return f"{datetime.fromtimestamp(ms / 1000):%Y-%m-%d %H:%M}"
-
-
-def _print(value: Any, rows: Sequence[Sequence[str]], if_none: str = "") -> None:
-    if click.get_current_context().meta.get("flags", {}).get("json"):
-        show.out(show.as_json(value))
-    elif rows:
-        show.out(show.table(rows))
-    elif if_none:
-        show.note(if_none)
 
 
 def _artifacts(work: Callable[["AnyArtifacts"], Awaitable[T]]) -> T:
@@ -70,20 +56,27 @@ def list_artifacts(path: str | None, run: str | None, session: str | None, every
 
     found = client().do(find)
     rows = [
-        (a.id, _time(a.created), a.run, f"v{a.version}{' held' * a.held}", f"{a.size:,} B", show.one_line(a.path, 500))
+        (
+            a.id,
+            show.clock(a.created),
+            a.run,
+            f"v{a.version}{' held' * a.held}",
+            f"{a.size:,} B",
+            show.one_line(a.path, 500),
+        )
         for a in found
     ]
-    _print(found, rows, "No artifacts.")
+    show.listing(found, rows, "No artifacts.")
 
 
 def _described(lineage: "Lineage") -> Iterator[tuple[str, str]]:
     it = lineage.artifact
     yield from [("Artifact", it.id), ("Path", it.path), ("Size", f"{it.size:,} B"), ("SHA-256", it.hash)]
     yield "Version", f"{it.version}{f', after {lineage.previous}' if lineage.previous else ''}"
-    yield "Made", f"{_time(it.created)}, by {it.tool} ({it.action})"
+    yield "Made", f"{show.clock(it.created)}, by {it.tool} ({it.action})"
     yield "Run", f"{it.run}, call {it.call}, in session {it.session}"
     if it.held or it.keep_until:
-        yield "Kept", "under legal hold" if it.held else f"until {_time(it.keep_until or 0)}"
+        yield "Kept", "under legal hold" if it.held else f"until {show.clock(it.keep_until or 0)}"
     for each in lineage.inputs:
         yield "Read" if each.direct else "Read earlier", f"{each.path} ({each.artifact or each.hash[:12] or 'no hash'})"
     yield from (("Source", source) for source in lineage.sources)
@@ -95,7 +88,7 @@ def _described(lineage: "Lineage") -> Iterator[tuple[str, str]]:
 def show_artifact(id: str) -> None:
     """Show one, with the run, code and inputs that made it."""
     lineage = _artifacts(lambda kept: kept.lineage(id))
-    _print(lineage, list(_described(lineage)))
+    show.listing(lineage, list(_described(lineage)))
     if lineage.code and not click.get_current_context().meta.get("flags", {}).get("json"):
         show.out(f"\n{lineage.code.rstrip()}")
 
@@ -129,7 +122,7 @@ def get_artifact(id: str, file: str | None, force: bool) -> None:
 def hold(id: str, release: bool) -> None:
     """Put it under legal hold: nothing removes it."""
     it = client().here(lambda runs: runs.artifacts.hold(id, not release))
-    _print(it, [], f"{it.id} is {'under legal hold' if it.held else 'released'}.")
+    show.listing(it, [], f"{it.id} is {'under legal hold' if it.held else 'released'}.")
 
 
 @artifacts.command()
@@ -139,7 +132,9 @@ def hold(id: str, release: bool) -> None:
 def retain(id: str, days: float | None) -> None:
     """Keep it for DAYS from now. Without DAYS, --artifact-days applies again."""
     it = client().here(lambda runs: runs.artifacts.retain(id, days))
-    _print(it, [], f"{it.id} is kept {f'until {_time(it.keep_until)}' if it.keep_until else 'as long as others'}.")
+    show.listing(
+        it, [], f"{it.id} is kept {f'until {show.clock(it.keep_until)}' if it.keep_until else 'as long as others'}."
+    )
 
 
 @artifacts.command("delete")
@@ -176,11 +171,13 @@ def list_workspaces(name: str | None) -> None:
 
     if name is None:
         found = client().here(lambda runs: workspaces(runs.store, runs.user))
-        _print(found, [(w.name, f"{w.entries:,} entries", f"{w.size:,} B") for w in found], "No workspaces.")
+        show.listing(found, [(w.name, f"{w.entries:,} entries", f"{w.size:,} B") for w in found], "No workspaces.")
     else:
         nodes = _workspace(name, lambda workspace: workspace.files())
-        rows = [(_time(n.modified), "" if n.is_folder else f"{n.size:,} B", n.path + "/" * n.is_folder) for n in nodes]
-        _print(nodes, rows, "It is empty.")
+        rows = [
+            (show.clock(n.modified), "" if n.is_folder else f"{n.size:,} B", n.path + "/" * n.is_folder) for n in nodes
+        ]
+        show.listing(nodes, rows, "It is empty.")
 
 
 def _uploads(source: Path, path: str) -> Iterator[tuple[Path, str]]:
@@ -211,7 +208,7 @@ def put(name: str, source: Path, path: str | None) -> None:
         return nodes
 
     nodes = _workspace(name, upload, may_be_new=True)
-    _print(nodes, [(f"{node.size:,} B", node.path) for node in nodes], "There was nothing to copy.")
+    show.listing(nodes, [(f"{node.size:,} B", node.path) for node in nodes], "There was nothing to copy.")
 
 
 @workspaces.command("get")
@@ -253,7 +250,7 @@ def rules(name: str, changes: tuple[str, ...]) -> None:
         return await (workspace.configure(**given) if given else workspace.summary())
 
     now = msgspec.structs.asdict(_workspace(name, change, may_be_new=bool(given)).rules)
-    _print(
+    show.listing(
         now,
         [(rule, ",".join(value) if isinstance(value, tuple) else str(value).lower()) for rule, value in now.items()],
     )
@@ -271,8 +268,10 @@ def snapshot(name: str, snapshot: str | None, delete: bool) -> None:
     elif snapshot is not None:
         _workspace(name, lambda workspace: workspace.snapshot(snapshot))
     found = _workspace(name, lambda workspace: workspace.snapshots())
-    _print(
-        found, [(_time(s.created), f"{s.entries:,} entries", f"{s.size:,} B", s.name) for s in found], "No snapshots."
+    show.listing(
+        found,
+        [(show.clock(s.created), f"{s.entries:,} entries", f"{s.size:,} B", s.name) for s in found],
+        "No snapshots.",
     )
 
 

@@ -21,9 +21,8 @@ if TYPE_CHECKING:
 def tools(ctx: click.Context) -> None:
     """List the agent's tools, or run one. With --json, each has its schema."""
     if not ctx.invoked_subcommand:
-        found = (cli := client()).do(lambda runs: runs.tools())
-        rows = [(tool["name"], show.one_line(tool["description"], 100)) for tool in found]
-        show.out(show.as_json(found) if cli.json else show.table(rows))
+        found = client().do(lambda runs: runs.tools())
+        show.listing(found, [(tool["name"], show.one_line(tool["description"], 100)) for tool in found], "No tools.")
 
 
 @tools.command("run")
@@ -61,23 +60,18 @@ def _spent(name: str, amounts: dict[str, Any]) -> list[str]:
 @store_flags
 def usage(days: int) -> None:
     """Tokens and cost by model, at list prices."""
-    found = (cli := client()).do(lambda runs: runs.usage(round((time.time() - days * 86_400) * 1000)))
-    if cli.json:
-        show.out(show.as_json(found))
-    elif found["requests"]:
-        head = ["Model", "Requests", "In", "Cached", "Out", "Cost", "Price of a million"]
-        show.out(show.table([head, *(_spent(*each) for each in found["byModel"].items()), _spent("Total", found)]))
-    else:
-        show.note(f"No model was asked in that time. --days looks further back than {days}.")
+    found = client().do(lambda runs: runs.usage(round((time.time() - days * 86_400) * 1000)))
+    head = ["Model", "Requests", "In", "Cached", "Out", "Cost", "Price of a million"]
+    rows = [_spent(*each) for each in found["byModel"].items()]
+    show.listing(
+        found, rows and [head, *rows, _spent("Total", found)], "No model was asked. --days looks further back."
+    )
 
 
 @click.command()
 @store_flags
 def workflows() -> None:
     """List the packs that a server offers. `pack run ID` starts one."""
-    found = (cli := remote()).link.get("/workflows")
+    found = remote().link.get("/workflows")
     rows = [(f"{pack['name']}@{pack['version']}", pack["description"] or pack["title"]) for pack in found]
-    if cli.json or rows:
-        show.out(show.as_json(found) if cli.json else show.table(rows))
-    else:
-        show.note("The server offers none. Its owner can add them with --packs.")
+    show.listing(found, rows, "The server offers none. Its owner can add them with --packs.")

@@ -1,6 +1,5 @@
 """`wardian runs`. A run id may be cut short, as long as it names one run."""
 
-import time
 from typing import TYPE_CHECKING
 
 import click
@@ -20,10 +19,6 @@ def runs() -> None:
     """Look at, steer, undo, replay, fork and export runs."""
 
 
-def _clock(time_ms: int) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(time_ms / 1000))
-
-
 @runs.command("list")
 @click.option("--limit", type=click.IntRange(1, 2**31), help="Only the newest so many.")
 @store_flags
@@ -37,7 +32,9 @@ def list_runs(limit: int | None) -> None:
         show.out(show.as_json(rows))
         return
     for run in found:
-        show.out(f"{run.id}  {run.session:20}  {_clock(run.started)}  {run.status:11}  {show.one_line(run.title, 45)}")
+        show.out(
+            f"{run.id}  {run.session:20}  {show.clock(run.started)}  {run.status:11}  {show.one_line(run.title, 45)}"
+        )
 
 
 @runs.command("show")
@@ -51,7 +48,7 @@ def show_run(run: str) -> None:
         info, result = await runs.find(run), await runs.result(run)
         if not cli.json:
             usage = f"{result.steps} steps, {result.usage.input_tokens:,} tokens in, {result.usage.output_tokens:,} out"
-            show.out(f"{info.id} of {info.session}: {info.status}\n{_clock(info.started)}, {usage}\n{info.title}\n")
+            show.out(f"{info.id} of {info.session}: {info.status}\n{show.clock(info.started)}, {usage}\n{info.title}\n")
             async for line in runs.events(info.id, derived=True):
                 if text := _summary(line):
                     show.out(show.one_line(text, 160) if text[0] != " " else f"    {show.one_line(text, 156)}")

@@ -16,7 +16,7 @@ from wardian.server.callers import Caller
 from wardian.server.http import Id, Refusal, SessionId, iso, ok
 from wardian.server.routing import Who, routes
 from wardian.server.views import View
-from wardian.store.artifacts import Artifact, Artifacts
+from wardian.store.artifacts import Artifact
 from wardian.store.workspaces import Workspace, clean
 
 router = routes("chat")
@@ -107,7 +107,7 @@ def artifact_view(artifact: Artifact) -> View:
 
 async def find_artifact(caller: Caller, name: str) -> Artifact:
     try:
-        if (found := await Artifacts(caller.store, caller.user).get(name)).id == name:
+        if (found := await caller.runs.artifacts.get(name)).id == name:
             return found
     except UsageError:
         pass
@@ -125,15 +125,14 @@ async def list_artifacts(
 ) -> Response:
     """Newest first."""
     last = (await find_artifact(caller, before)).n if before else None
-    artifacts = Artifacts(caller.store, caller.user)
-    found = await artifacts.list(run=run, session=session, every=versions, limit=limit, before=last)
+    found = await caller.runs.artifacts.list(run=run, session=session, every=versions, limit=limit, before=last)
     return ok([artifact_view(artifact) for artifact in found])
 
 
 @router.get("/artifacts/{artifactId}")
 async def get_artifact(name: ArtifactId, caller: Who) -> Response:
     """With what it was made from."""
-    made = await Artifacts(caller.store, caller.user).lineage((await find_artifact(caller, name)).id)
+    made = await caller.runs.artifacts.lineage((await find_artifact(caller, name)).id)
     provenance = {"tool": made.artifact.tool, "code": made.code, "inputs": made.inputs, "sources": made.sources}
     return ok(artifact_view(made.artifact) | {"previousVersionId": made.previous, "provenance": provenance})
 
@@ -141,10 +140,10 @@ async def get_artifact(name: ArtifactId, caller: Who) -> Response:
 @router.get("/artifacts/{artifactId}/content", response_class=Download)
 async def artifact_content(name: ArtifactId, caller: Who) -> Response:
     artifact = await find_artifact(caller, name)
-    return Download(await Artifacts(caller.store, caller.user).read(artifact.id), artifact.name)
+    return Download(await caller.runs.artifacts.read(artifact.id), artifact.name)
 
 
 @router.delete("/artifacts/{artifactId}")
 async def delete_artifact(name: ArtifactId, caller: Who) -> Response:
-    await Artifacts(caller.store, caller.user).delete((await find_artifact(caller, name)).id)
+    await caller.runs.artifacts.delete((await find_artifact(caller, name)).id)
     return ok()

@@ -20,7 +20,6 @@ from wardian.server.routes.workflows import agent_for
 from wardian.server.routing import Who, routes
 from wardian.server.views import View, run_view
 from wardian.server.web.timeline import Timeline, graph, said
-from wardian.store.artifacts import Artifacts
 from wardian.store.store import RunInfo
 
 TURNS = 20
@@ -74,7 +73,7 @@ async def _standing(caller: Caller, timeline: Timeline) -> View:
     run = await run_view(store, now := (await store.runs("id = ?", info.id) or [info])[0])
     if not timeline.ended and run["status"] in ("completed", "failed", "cancelled"):
         run |= {"status": "running", "output": None, "error": None}
-    files = await Artifacts(store, caller.user).list(run=info.id)
+    files = await caller.runs.artifacts.list(run=info.id)
     view: View = {"run": run, "files": [artifact_view(file) for file in reversed(files)]}
     view["stalled"] = await caller.server.stalled(now)
     if state and state.agent.process and state.run and state.run.flow:
@@ -146,7 +145,7 @@ async def preview(name: ArtifactId, caller: Who) -> Response:
     try:
         if file.size > MAX_PREVIEW_BYTES:
             raise Failure(f"It is over {MAX_PREVIEW_BYTES >> 20} MB.")
-        data, children = await Artifacts(caller.store, caller.user).read(file.id), caller.server.resources.children
+        data, children = await caller.runs.artifacts.read(file.id), caller.server.resources.children
         shown = await children.call(caller.user, "wardian.server.web.preview:preview", data, file.name, seconds=30)
     except Failure as failure:
         shown = {"problem": str(failure)}
