@@ -137,13 +137,14 @@ async def test_a_user_may_choose_the_models_on_offer(serve, loopback):
 async def test_a_pack_that_is_sent_starts_no_program_and_reads_no_host_file(serve, home, tmp_path):
     (home / "prompts").mkdir()
     (home / "prompts/private.md").write_text("Private.")
-    api = await serve()
+    api = await serve(multi_user=True)
     program = {"id": "own", "mode": "local", "command": "touch", "args": [str(tmp_path / "started")]}
     profile = {"id": "mcp", "version": "1.0.0", "servers": [program]}
     starting = pack(stage("Go", allowedMCPProfiles=["mcp"]), mcpProfiles=[profile], tools=[spec("execute_javascript")])
     assert await api.refusal("POST", START, {"input": {}, "domainPack": starting}, "a") == (403, "FORBIDDEN")
     reading = pack(stage("Go", requiredPromptRefs=[{"id": "private", "required": True}]))
-    reply = await api.send("POST", START, {"input": {}, "domainPack": reading}, {"Idempotency-Key": "b"})
+    ada = await api.user("ada")
+    reply = await ada.send("POST", START, {"input": {}, "domainPack": reading}, {"Idempotency-Key": "b"})
     assert "needs the prompt private" in reply.json()["error"]["message"]
 
 

@@ -58,7 +58,8 @@ async def test_the_stream_resumes_from_any_event_with_nothing_lost_or_repeated(s
             await api.post(f"{path}/decision", {"decision": "approve"})
     assert live[-1]["run"]["status"] == "completed"
     lines = [each for each in live if "seq" in each]
-    assert [(e["seq"], e["type"]) for e in lines] == [(e["seq"], e["type"]) for e in await api.get(f"{path}/events")]
+    trace = await api.get(f"{path}/events?trace=true")
+    assert [(e["seq"], e["type"]) for e in lines] == [(e["seq"], e["type"]) for e in trace]
     for place, line in enumerate(lines):
         if "@" in line:
             rest = api.events(f"{path}/stream", headers={"Last-Event-ID": str(line["@"])})

@@ -1,12 +1,15 @@
 """Who may settle what a run waits for. It is the run's own user, but for a review that names an `approverRole`."""
 
+import msgspec
+
 from wardian.core import events as ev
 from wardian.core.places import OWNER
+from wardian.core.result import Result
 from wardian.server.accounts import Identity
 from wardian.server.callers import Caller
 from wardian.server.http import Refusal
 from wardian.server.views import View, run_view, task_view
-from wardian.store.store import NEEDS_A_PERSON, RunInfo
+from wardian.store.store import NEEDS_A_PERSON, RUN_COLUMNS, RunInfo
 
 
 def _role(wait: ev.Wait | None) -> str:
@@ -22,8 +25,10 @@ def _may_pass(caller: Caller, roles: list[str], info: RunInfo, wait: ev.Wait | N
 async def reviews_for(caller: Caller) -> list[View]:
     store, accounts, found = caller.store, caller.server.accounts, []
     roles = (await accounts.profile(caller.user))["roles"]
-    for info in await store.runs(NEEDS_A_PERSON) if roles or caller.user == OWNER else ():
-        if (wait := (await store.result(info.id)).pending) and _may_pass(caller, roles, info, wait):
+    sql = f"SELECT {RUN_COLUMNS}, result FROM runs WHERE {NEEDS_A_PERSON} ORDER BY started DESC"
+    for *row, result in await store.db.rows(sql) if roles or caller.user == OWNER else ():
+        info, wait = RunInfo(*row), msgspec.json.decode(result, type=Result).pending
+        if wait and _may_pass(caller, roles, info, wait):
             name = (await accounts.profile(info.user_id))["username"]
             found.append(task_view(info, wait) | {"userId": info.user_id, "username": name})
     return found

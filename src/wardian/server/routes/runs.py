@@ -95,6 +95,7 @@ async def get_run(run: RunId, caller: Who) -> Response:
     past = await History.of(caller.store, info := await caller.run(run))
     more: View = {"input": past.run.prompt, "model": past.run.model, "metadata": past.run.brief.metadata}
     more |= {"revision": past.revision, "currentState": past.run.phase, "stalled": await caller.server.stalled(info)}
+    more |= past.refs
     return ok(await run_view(caller.store, info) | more | {"terminalState": past.run.end and past.run.phase})
 
 

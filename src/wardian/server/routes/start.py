@@ -10,9 +10,9 @@ from wardian.runtime.settings import SETTINGS
 from wardian.server.http import Body, Id, Line, Refusal, ok
 from wardian.server.routes.chat import Effort
 from wardian.server.routes.files import with_files
-from wardian.server.routes.sessions import Budget
 from wardian.server.routes.workflows import agent_for
 from wardian.server.routing import Who, routes
+from wardian.server.specs import Count
 
 router = routes("chat", "/runtime")
 Amount = Annotated[float, Field(ge=0, le=1e12)] | None
@@ -30,8 +30,8 @@ class Terms(Body):
     no_cache: bool = False
     auto_approve: bool = False
     confirm_writes: bool = False
-    max_steps: Budget = None
-    max_tokens: Budget = None
+    max_steps: Count = None
+    max_tokens: Count = None
     max_cost: Amount = None
     max_time: Amount = None
 
@@ -55,6 +55,8 @@ class Task(Body):
 async def start(body: Task, caller: Who) -> Response:
     """A request, a pack's task, a handler or one tool. All but a request need the permission of their area too."""
     session = body.session_id and await caller.session(body.session_id, new=True)
+    if sum(each is not None for each in (body.code, body.tool, body.pack)) > 1 or (body.tool and body.attachments):
+        raise Refusal(400, "Give only one of code, tool and pack. A tool takes no attachments.")
     if body.code is not None or body.tool:
         caller.need("tools:write")
     terms = body.terms.model_dump(exclude_defaults=True)
