@@ -168,6 +168,14 @@ def test_the_packs_schemas_hold_and_a_write_with_a_bad_result_is_compensated(run
     assert (result.pending.kind, paid) == ("review", [7, -7])
 
 
+@pytest.mark.parametrize(("overflow", "words"), [("fail", "over 2000 bytes"), ("artifact", "read_output")])
+def test_a_result_over_its_limit_is_refused_or_previewed(run, base, overflow, words):
+    (base / "long.txt").write_text("A line.\n" * 1000)
+    limited = spec("read_input", execution={"outputLimit": {"maxInlineBytes": 2000, "overflow": overflow}})
+    (result,) = run(pack(tools=[limited]), call("read_input", path="long.txt"))[1].results
+    assert (words in result, len(result) <= 2000) == (True, True)
+
+
 def test_business_rules_guard_calls(run, paid):
     rule = item("cap", scope="tool", effect="precondition", expression="call.id != pay || approved == true")
     given = pack(stage("Plan"), stage("Pay"), tools=[spec("pay", "write")], businessRules=[rule])

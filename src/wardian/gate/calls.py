@@ -190,6 +190,7 @@ def _render(ctx: Context, outcome: Output | dict[str, Any], notes: dict[str, Any
         value = outcome if isinstance(outcome, dict) else outcome.value
         outcome = Output.of((value if isinstance(value, dict) else {"result": value}) | notes)
     limit = ctx.state.options.output_threshold
+    limit = min(limit, (ctx.cleared and ctx.cleared.capability.max_shown_bytes) or limit)
     if len(outcome.data) <= limit or ctx.run.kind != "prompt":
         return outcome.value if outcome.data.startswith(b'"') else outcome.data.decode(), None
     value = outcome.value

@@ -10,6 +10,7 @@ from wardian.core.workflow import process as p
 from wardian.packs import format as f
 
 _NO_DENIALS = '{"items":{"properties":{"effect":{"not":{"const":"deny"}}}}}'
+_SHORTEST_PREVIEW = 1024
 _OUR_MEMORY = ("memory.provider.native", "storage.", "wardian")
 
 
@@ -64,7 +65,7 @@ def capability_of(tool: f.ToolSpec, servers: Collection[str]) -> p.Capability:
     governance, ref = tool.governance or f.Governance(), tool.source_ref or f.SourceRef()
     timeout, (prefix, _, rest) = execution.timeout or tool.timeout_policy, tool.id.partition(".")
     server = ref.server_id or (prefix if tool.source == "mcp" or (rest and prefix in servers) else "")
-    scopes = governance.required_permission_scopes
+    scopes, limit = governance.required_permission_scopes, execution.output_limit
     keyed = bool(tool.idempotency_policy and tool.idempotency_policy.mode == "required")
     return p.Capability(
         tool.id,
@@ -72,7 +73,8 @@ def capability_of(tool: f.ToolSpec, servers: Collection[str]) -> p.Capability:
         tool.description,
         text_of(tool.input_schema),
         text_of(tool.output_schema),
-        execution.output_limit.max_inline_bytes if execution.output_limit else None,
+        limit.max_inline_bytes if limit and limit.overflow == "fail" else None,
+        max(limit.max_inline_bytes, _SHORTEST_PREVIEW) if limit and limit.overflow != "fail" else None,
         tool.permission_scope if scopes is None else scopes,
         review_of(governance.approval_policy or tool.human_approval_policy, f"Call {tool.id}?"),
         timeout.timeout_ms if timeout else None,

@@ -13,6 +13,7 @@ from wardian.packs.problems import Problem, Where
 
 _OF_A_RUN = ("input", "variables", "metadata")
 _OF_A_CALL = (*_OF_A_RUN, "call", "task")
+_OF_ANY_STATE = (*f.Described.__struct_fields__, "id", "goal", "version", "input_contract", "human_review_policy")
 
 
 def _roots(where: Where, guard: str, known: tuple[str, ...]) -> Iterator[Problem]:
@@ -85,32 +86,20 @@ def _workflow(workflow: f.Workflow, where: Where, of_answers: set[str]) -> Itera
         for code in state.retry_policy.retryable_codes if state.retry_policy else ():
             if code not in CODES:
                 yield (*here, "retryPolicy", "retryableCodes"), f"No stage fails with {code}. Use {', '.join(CODES)}."
-        if state.id in workflow.terminal_states:
-            idle = {
-                "allowedTools": state.allowed_tools,
-                "allowedToolRefs": state.allowed_tool_refs,
-                "toolProfileRefs": state.tool_profile_refs,
-                "deniedToolRefs": state.denied_tool_refs,
-                "allowedMCPProfiles": state.allowed_mcp_profiles,
-                "allowedMCPProfileRefs": state.allowed_mcp_profile_refs,
-                "permissionScopes": state.permission_scopes,
-                "capabilityLoadPolicy": state.capability_load_policy,
-                "policyRefs": state.policy_refs,
-                "memoryPolicyRef": state.memory_policy_ref,
-                "humanApprovalPolicyRef": state.human_approval_policy_ref,
-                "reasoningProfileRef": state.reasoning_profile_ref,
-                "allowedSkills": state.allowed_skills,
-                "allowedPromptRefs": state.allowed_prompt_refs,
-                "evaluationRefs": ending(state.id) != "completed" and of_answers & {*state.evaluation_refs},
-                "requiredSkills": state.required_skills,
-                "requiredPromptRefs": state.required_prompt_refs,
-                "timeoutMs": state.timeout_ms,
-                "timeoutPolicy": state.timeout_policy,
-                "retryPolicy": state.retry_policy,
-                "outputContract": ending(state.id) != "completed" and state.output_contract,
-            }
-            for key in (key for key, value in idle.items() if value):
-                yield (*here, key), f"{state.id} is terminal, so no model works in it. Move this to a stage before it."
+        for key in _idle(state, of_answers) if state.id in workflow.terminal_states else ():
+            yield (*here, key), f"{state.id} is terminal, so no model works in it. Move this to a stage before it."
+
+
+def _idle(terminal: f.State, of_answers: set[str]) -> Iterator[str]:
+    """Its keys that only a stage could use. One that completes the run also checks the output."""
+    used = {*_OF_ANY_STATE, "human_review_ref", "retry_policy_ref"}
+    if ending(terminal.id) == "completed":
+        used |= {"output_contract", "evaluation_refs"}
+    elif of_answers.isdisjoint(terminal.evaluation_refs):
+        used.add("evaluation_refs")
+    for name, key in zip(terminal.__struct_fields__, terminal.__struct_encode_fields__, strict=True):
+        if name not in used and getattr(terminal, name):
+            yield key
 
 
 def _tool(tool: f.ToolSpec, where: Where) -> Iterator[Problem]:
@@ -120,8 +109,6 @@ def _tool(tool: f.ToolSpec, where: Where) -> Iterator[Problem]:
         yield (*where, key), "Every call is recorded whole, or no run could resume. Delete the auditPolicy."
     if tool.cache and tool.cache.mode != "disabled":
         yield (*where, "cache"), "An outside read is never reused, as nothing shows that it still holds. Delete this."
-    if execution.output_limit and execution.output_limit.overflow != "fail":
-        yield (*where, "execution", "outputLimit"), "Write `fail`. A long result is always previewed, and kept whole."
     if execution.late_result and execution.late_result.mode != "quarantine":
         yield (*where, "execution", "lateResult"), "A write that outlasts its time always goes to a person."
     if tool.source in ("hosted", "plugin"):

@@ -69,6 +69,7 @@ class Review(_Part, frozen=True):
 class Capability(_Part, frozen=True):
     """One of the pack's tools. With a `server`, it is that MCP server's tool `remote`.
 
+    A result over `max_output_bytes` is refused, and one over `max_shown_bytes` is previewed.
     An `implied` one has no effect, and comes with another: `module_info` with `execute_javascript`.
     """
 
@@ -78,6 +79,7 @@ class Capability(_Part, frozen=True):
     input_schema: str
     output_schema: str = ""
     max_output_bytes: int | None = None
+    max_shown_bytes: int | None = None
     scopes: tuple[str, ...] = ()
     review: Review | None = None
     timeout: int | None = None
