@@ -9,7 +9,7 @@ import click
 
 from wardian.cli import show
 from wardian.cli.options import client, new_file, parse_json, paths, read_text, run_flags, store_flags
-from wardian.core.failures import UsageError, suggest
+from wardian.core.failures import UsageError
 
 if TYPE_CHECKING:
     from wardian.packs.load import Loaded
@@ -195,13 +195,9 @@ def graph(file: str, overlays: tuple[str, ...], name: str | None, workflow: str 
     """Print a workflow as a Mermaid flowchart."""
     from wardian.packs.graph import mermaid
     from wardian.packs.load import load
+    from wardian.packs.selection import Choice, Selection
 
-    found = load(file, overlays, name)
-    workflows = {each.id: each for each in found.workflows}
-    chosen = workflow or found.task_schemas[0].default_workflow_ref or found.default_workflow or found.workflows[0].id
-    if chosen not in workflows:
-        raise UsageError(f"There is no workflow {chosen}. {suggest(chosen, workflows)}")
-    show.out(mermaid(workflows[chosen]))
+    show.out(mermaid(Selection(load(file, overlays, name), Choice(workflow=workflow)).workflow))
 
 
 @pack.command()
