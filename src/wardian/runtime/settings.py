@@ -157,7 +157,7 @@ SERVER_SETTINGS = (
     S("open_registration", SWITCH, "Let anybody register. Otherwise the owner registers each user."),
     S("packs", PATH, "Serve the workflows of this pack, or of this folder of packs."),
     S("user_models", NAMES, "Models that users may choose, beside the server's own."),
-    S("share", NAMES, "What users may use of yours: MCP servers, HTTP tools and secrets by name, and plugins."),
+    S("share", NAMES, "What users may use of yours: MCP servers, HTTP tools and secrets by name, plugins and prompts."),
     S("rate_limit", COUNT, "Requests a minute for each user but the owner."),
     S("user_runs", COUNT, "Runs that such a user may have queued or running."),
     S("user_tokens", COUNT, "Tokens that such a user may spend in 24 hours."),
