@@ -30,12 +30,28 @@ def rows(sql):
 @settings(max_examples=60)
 @given(st.lists(st.sets(st.integers(0, 30)), max_size=6))
 def test_keyword_candidates_come_best_first(holders):
-    keywords = search.Keywords(holders, 31)
+    keywords = search.Keywords(holders, [*map(len, holders)], 31)
     order = list(keywords.best_first())
     assert sorted(order) == sorted(set().union(*holders))
     scores = [keywords.score(memory) for memory in order]
     assert scores == pytest.approx(sorted(scores, reverse=True))
     assert all(0 < score <= 1 + 1e-9 for score in scores)
+
+
+async def test_a_shortcut_for_common_words_changes_no_result(database, monkeypatch):
+    monkeypatch.setattr(search, "CANDIDATES", 1)
+    async with Agent().runs() as runs:
+        for n in range(24):
+            await runs.memory.add(" ".join(f"w{k}" for k in (1, 2, 3, 7, 11, 23) if n % k == 0) + f" n{n}")
+
+        async def results():
+            queries = "w1 w7", "w1 w2 w11", "w2 w3", "w1 w2 w3 w23", "w1 absent", "w2 n5"
+            found = [await runs.memory.search(query, limit=limit) for query in queries for limit in (1, 3)]
+            return [[(hit.record.id, hit.parts["keyword"]) for hit in hits] for hits in found]
+
+        plain = await results()
+        monkeypatch.setattr(search, "COMMON", 6)
+        assert await results() == plain
 
 
 def test_meaning_needs_a_model(database):
@@ -128,12 +144,12 @@ async def test_a_vector_that_comes_after_a_change_is_dropped(database, embedding
         assert [len(await memory_of(runs).search(query)) for query in ("automobile", "physician")] == [0, 1]
 
 
-def test_a_narrow_filter_finds_what_the_sieve_would_miss(database, embeddings, monkeypatch):
-    monkeypatch.setattr(search, "SIFTED", 4)
+@pytest.mark.parametrize("others", [12, 40])
+def test_a_narrow_filter_finds_what_the_sieve_would_miss(others, database, embeddings, monkeypatch):
     monkeypatch.setattr(search, "CANDIDATES", 1)
     memory = Agent().memory
     wanted = memory.add("car with rust", scope="project:a")
-    for n in range(12):
+    for n in range(others):
         memory.add(f"car {n}")
     assert [hit.record for hit in memory.search("automobile", limit=1, scopes=["project:a"])] == [wanted]
     assert memory.search("automobile", limit=1)[0].record != wanted

@@ -1,6 +1,7 @@
 """Memory as runs use it."""
 
 import json
+import re
 
 import pytest
 from click.testing import CliRunner
@@ -76,6 +77,56 @@ def test_a_long_memory_does_not_join_for_words_that_it_holds_by_chance():
     )
     asked = "Write a poem about the green sea", "Send an invoice to Acme", "How many days do refunds by cheque take?"
     assert ["<memory" in heard(prompt) for prompt in asked] == [False, True, True]
+
+
+def test_one_everyday_word_is_enough_only_in_a_personal_request():
+    Agent(memory="user").memory.add("I work from home on Mondays")
+    asked = "How does a heat pump work?", "How do I work a lathe?", "Where do I work next?", "Who works on Monday?"
+    assert ["<memory" in heard(prompt) for prompt in asked] == [False, False, True, True]
+
+
+def test_recall_and_the_search_tool_follow_relations_within_reach(provider):
+    memory = Agent(memory="user").memory
+    acme, shed = (
+        memory.add("Acme pays in euros"),
+        memory.add("Dana painted the shed green, then oiled its last invoice"),
+    )
+    dana = memory.add("Dana signs", relations=[{"target": acme.id}])
+    hidden = memory.add("Of another project", scope="other", relations=[{"target": acme.id}])
+    memory.add("Beyond that", relations=[{"target": hidden.id}])
+    memory.add("Paint is in the cellar", relations=[{"target": shed.id}])
+    recalled = re.findall(r'<memory id="(\w+)"', heard("Which currency goes on an Acme invoice? Euros, francs or yen?"))
+    assert recalled == [acme.id, dana.id]
+    _, model, _ = run(tool("memory_search", query="euros"))
+    assert [each["id"] for each in json.loads(model.results[0])["memories"]] == recalled
+
+
+def test_a_scope_reads_those_above_it_and_changes_only_its_own(provider):
+    for scope in None, "acme", "acme/apollo", "acme/gemini", "acmex":
+        run(tool("memory_add", content=f"Invoice of {scope}."), memory_scope=scope)
+    for scope, seen in {
+        None: ["None"],
+        "acme": ["acme"],
+        "acme/apollo": ["acme", "acme/apollo"],
+        "user/new": ["None"],
+    }.items():
+        assert sorted(re.findall(r"of (\S+)\.<", heard("invoice", memory_scope=scope))) == seen
+    apollo = Agent(memory_scope="acme/apollo").memory
+    assert (len(apollo.list()), len(apollo.search("invoice")), apollo.add("Typed").scope) == (2, 2, "acme/apollo")
+    above, beside = (apollo.list(scopes=[scope])[0].id for scope in ("acme", "acme/gemini"))
+    steps = tool("memory_delete", id=above), tool("memory_delete", id=beside), tool("memory_add", content="Mine")
+    results = run(*steps, memory_scope="acme/apollo", memory="session")[1].results
+    assert ["not change" in results[0], "no memory" in results[1], '"session"' in results[2]] == [True] * 3
+    with pytest.raises(UsageError, match="acme/apollo"):
+        Agent(memory_scope="acme//x")
+
+
+@pytest.mark.parametrize("settings", [{"memory_scope": "acme"}, {"memory": "session"}], ids=str)
+def test_a_run_keeps_its_reach_whoever_carries_it_on(base, settings):
+    model = ScriptedModel(call("execute_bash", command="touch a"), tool("memory_add", content=FACT), "done")
+    waiting = Agent(model, base_dir=base, confirm_writes=True, **settings).run("Go on", session_id="s")
+    assert Agent(model, memory="user").approve(waiting.run_id).status == "completed"
+    assert [record.scope for record in Agent().memory.list()] == [settings.get("memory_scope", "session:s")]
 
 
 def test_a_memory_joins_a_conversation_once_until_it_changes():

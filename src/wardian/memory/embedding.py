@@ -3,9 +3,9 @@
 import asyncio
 import math
 import os
+from array import array
 from collections.abc import Sequence
 from importlib.util import find_spec
-from operator import mul
 from statistics import fmean
 
 from wardian.core.failures import Failure, UsageError, needs_extra
@@ -27,7 +27,8 @@ _MEDLEY = (
 
 
 def dot(one: Vector, other: Vector) -> float:
-    return float(sum(map(mul, one, other)))
+    """By the law of cosines, since `math` has these in C."""
+    return (math.hypot(*one) ** 2 + math.hypot(*other) ** 2 - math.dist(one, other) ** 2) / 2
 
 
 class Embedder:
@@ -35,12 +36,12 @@ class Embedder:
 
     def __init__(self) -> None:
         self._models = Models(os.environ)
-        self._centres: dict[str, Vector] = {}
+        self._centres: dict[str, array[float]] = {}
 
-    async def centre(self, model: str) -> Vector:
+    async def centre(self, model: str) -> "array[float]":
         """The mean of some unrelated texts. It tells one model from another, and shows how alike any two texts look."""
         if model not in self._centres:
-            self._centres[model] = list(map(fmean, zip(*await self._embed(model, _MEDLEY), strict=True)))
+            self._centres[model] = array("f", map(fmean, zip(*await self._embed(model, _MEDLEY), strict=True)))
         return self._centres[model]
 
     async def embed(self, model: str, texts: Sequence[str]) -> list[Vector]:

@@ -12,6 +12,8 @@ from wardian.core.failures import StoreError
 from wardian.store.database import Database
 
 Vector = Sequence[float]
+_SIGNS = "vec_quantize_binary(vec_sub(?, ?))"
+"""Of a vector, about the centre."""
 
 
 def listed(numbers: Iterable[int]) -> str:
@@ -29,25 +31,32 @@ class SQLite:
     async def put_words(self, rows: list[tuple[int, str]]) -> None:
         await self.db.many("INSERT INTO memory_words (rowid, terms) VALUES (?, ?)", rows)
 
-    async def holders(self, term: str) -> set[int]:
-        ((found,),) = await self.db.rows("SELECT json_group_array(rowid) FROM memory_words(?)", term)
+    async def holders(self, any_of: Sequence[str], also: str = "", most: int = 2**62) -> set[int]:
+        sql = "SELECT json_group_array(rowid) FROM (SELECT rowid FROM memory_words(?) LIMIT ?)"
+        ((found,),) = await self.db.rows(sql, f"({' OR '.join(any_of)})" + (also and f" AND {also}"), most)
         return msgspec.json.decode(found, type=set[int])
 
-    async def put_vectors(self, space: str, centre: Vector, vectors: list[tuple[int, Vector]]) -> None:
-        whole = [(memory, space, array("f", vector).tobytes()) for memory, vector in vectors]
-        await self.db.many("INSERT INTO memory_vectors VALUES (?, ?, ?)", whole)
-        signs = [(space, memory, _signs(vector, centre)) for memory, vector in vectors]
-        await self.db.many("INSERT INTO memory_bits VALUES (?, ?, ?)", signs)
+    async def count(self, term: str) -> int:
+        return int((await self.db.rows("SELECT count(*) FROM memory_words(?)", term))[0][0])
 
-    async def sift(self, space: str, centre: Vector, vector: Vector, limit: int) -> list[int] | None:
-        sql = """
-            SELECT memory FROM memory_bits WHERE space = ?
-            ORDER BY vec_distance_hamming(vec_bit(bits), vec_bit(?)) LIMIT ?
+    async def put_vectors(self, space: str, centre: Vector, vectors: list[tuple[int, Vector]]) -> None:
+        rows = [(memory, space, _packed(vector)) for memory, vector in vectors]
+        await self.db.many("INSERT INTO memory_vectors VALUES (?, ?, ?)", rows)
+        sql = f"INSERT INTO memory_bits (memory, space, bits) VALUES (?, ?, {_SIGNS})"
+        await self.db.many(sql, [(*row, _packed(centre)) for row in rows])
+
+    async def sift(self, space: str, centre: Vector, vector: Vector, limit: int) -> dict[int, float] | None:
+        """The cosines of those whose signs are nearest, the best first."""
+        sql = f"""
+            SELECT memory, 1 - vec_distance_cosine(embedding, ?) FROM memory_vectors WHERE memory IN (
+                SELECT memory FROM memory_bits WHERE space = ?
+                ORDER BY vec_distance_hamming(vec_bit(bits), {_SIGNS}) LIMIT ?
+            ) ORDER BY 2 DESC
         """
-        return [memory for (memory,) in await self.db.rows(sql, space, _signs(vector, centre), limit)]
+        return dict(await self.db.rows(sql, packed := _packed(vector), space, packed, _packed(centre), limit))
 
     def cosine(self, vector: Vector) -> tuple[str, object]:
-        return "1 - vec_distance_cosine(embedding, ?)", array("f", vector).tobytes()
+        return "1 - vec_distance_cosine(embedding, ?)", _packed(vector)
 
     async def drop(self, memory: int, space: str | None) -> None:
         await self.db.rows("DELETE FROM memory_words WHERE rowid = ?", memory)
@@ -68,15 +77,16 @@ class SQLite:
             )
 
 
-def _signs(vector: Vector, centre: Vector) -> bytes:
-    digits = "".join(["1" if value > middle else "0" for value, middle in zip(vector, centre, strict=True)])
-    return int(digits, 2).to_bytes((len(digits) + 63) // 64 * 8)
+def _packed(vector: Vector) -> bytes:
+    """Padded with zeros, since sqlite-vec takes signs a word at a time."""
+    return array("f", vector).tobytes() + bytes(-len(vector) % 64 * 4)
 
 
 class PostgreSQL:
     """GIN and pgvector."""
 
     holds = "position(? IN {}) > 0"
+    _HOLDING = "FROM memory_words WHERE terms @@ CAST(? AS tsquery)"
 
     def __init__(self, db: Database) -> None:
         self.db = db
@@ -84,15 +94,18 @@ class PostgreSQL:
     async def put_words(self, rows: list[tuple[int, str]]) -> None:
         await self.db.many("INSERT INTO memory_words VALUES (?, CAST(? AS tsvector))", rows)
 
-    async def holders(self, term: str) -> set[int]:
-        sql = "SELECT array_agg(memory) FROM memory_words WHERE terms @@ CAST(? AS tsquery)"
-        return set((await self.db.rows(sql, term))[0][0] or ())
+    async def holders(self, any_of: Sequence[str], also: str = "", most: int = 2**62) -> set[int]:
+        sql = f"SELECT array_agg(memory) FROM (SELECT memory {self._HOLDING} LIMIT ?) AS holding"
+        return set((await self.db.rows(sql, f"({' | '.join(any_of)})" + (also and f" & {also}"), most))[0][0] or ())
+
+    async def count(self, term: str) -> int:
+        return int((await self.db.rows(f"SELECT count(*) {self._HOLDING}", term))[0][0])
 
     async def put_vectors(self, space: str, centre: Vector, vectors: list[tuple[int, Vector]]) -> None:
         rows = [(memory, space, str(list(vector))) for memory, vector in vectors]
         await self.db.many("INSERT INTO memory_vectors VALUES (?, ?, CAST(? AS vector))", rows)
 
-    async def sift(self, space: str, centre: Vector, vector: Vector, limit: int) -> list[int] | None:
+    async def sift(self, space: str, centre: Vector, vector: Vector, limit: int) -> dict[int, float] | None:
         return None
 
     def cosine(self, vector: Vector) -> tuple[str, object]:

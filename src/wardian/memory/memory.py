@@ -72,7 +72,7 @@ def _count(number: int, name: str, least: int, most: int) -> int:
 
 @dataclass
 class Memory:
-    """`config` is the user's settings. `scope` is where `add` puts a memory unless told."""
+    """`config` is the user's settings. Unless told, `add` puts a memory in `scope`, and a search looks in `scopes`."""
 
     store: Store
     services: Services
@@ -80,6 +80,7 @@ class Memory:
     user: str
     scope: str = USER
     provider_name: str = ""
+    scopes: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         self.stored = Stored(self.store.db, self.services, self.config.get("embedding_model"))
@@ -204,7 +205,8 @@ class Memory:
         return sessions
 
     def _filter(self, scopes: Sequence[str], types: Sequence[Type], tags: Sequence[str]) -> Filter:
-        return _checked(Filter, {"user": self.user, "now": now_ms(), "scopes": scopes, "types": types, "tags": tags})
+        given = {"scopes": scopes or self.scopes, "types": types, "tags": tags}
+        return _checked(Filter, {"user": self.user, "now": now_ms(), **given})
 
     async def search(
         self,

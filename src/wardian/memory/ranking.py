@@ -1,6 +1,7 @@
 """The order of search results: a weighted mean, of which each hit shows the parts."""
 
 from collections.abc import Iterable, Mapping
+from operator import mul
 
 from msgspec import Struct
 
@@ -37,28 +38,36 @@ class Hit(Struct, frozen=True):
         return -self.score, -self.record.updated, self.record.id
 
 
+def _exact(phrase: list[str], content: str) -> float:
+    folded = words.folded(content)
+    for piece in phrase:
+        if piece.strip() not in folded:  # Most end here, without being taken apart.
+            return 0
+    wanted, text = "".join(phrase), "".join(words.pieces(content))
+    return (1 if wanted == text else 0.8) if wanted and wanted in text else 0
+
+
 def ranked(matches: Iterable[Match], query: str, now: int, weights: Mapping[str, float], limit: int) -> list[Hit]:
-    phrase, telling, scored = words.plain(query), words.telling(query), []
+    phrase, telling, scored = words.pieces(query), words.telling(query), []
     for match in matches:
-        record, text = match.record, words.plain(match.record.content)
+        record = match.record
         measured = {
             "semantic": match.semantic,
-            "exact": (1 if phrase == text else 0.8) if phrase and phrase in text else 0,
+            "exact": _exact(phrase, record.content),
             "keyword": match.keyword,
             "recency": 0.5 ** (max(0, now - record.updated) / HALF_LIFE_MS),
             "confidence": record.confidence,
             "importance": record.importance,
             "reinforcement": match.uses / (match.uses + 5),
         }
-        parts = {name: round(value, 4) for name, value in measured.items() if value is not None}
-        if not (telling or parts["exact"] or parts.get("semantic", 0) >= ALIKE):
-            continue
-        total = sum(weights[name] for name in parts)
-        scored.append((round(sum(weights[name] * parts[name] for name in parts) / total, 4), record, parts, total))
+        if telling or measured["exact"] or (match.semantic or 0) >= ALIKE:
+            parts = {name: value for name, value in measured.items() if value is not None}
+            shares = [weights[name] for name in parts]
+            scored.append((round(sum(map(mul, shares, parts.values())) / sum(shares), 4), record, parts, sum(shares)))
     scored.sort(key=lambda each: (-each[0], -each[1].updated, each[1].id))
-    sought, hits = words.sought(query), []
+    sought, hits = telling or words.terms(query), []
     for score, record, parts, total in scored[:limit]:
         held = words.terms(record.content)
         shared = tuple(word for term, word in sought.items() if term in held)
-        hits.append(Hit(record, score, parts, {name: round(weights[name] / total, 4) for name in parts}, shared))
+        hits.append(Hit(record, score, parts, {name: weights[name] / total for name in parts}, shared))
     return hits

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from hashlib import blake2b
 from itertools import count, islice
 
@@ -15,7 +15,12 @@ from wardian.memory.vectors import Vectors
 MAX_TERMS = 64
 CANDIDATES = 40
 SIFTED = 600
+"""The most vectors that are measured at first. A small store needs fewer: a twentieth, or four for each candidate."""
+COMMON = 10_000
+"""A term that more memories hold is at first looked for only beside the rarer ones."""
 UNRELATED = 0.15
+_Rows = dict[int, tuple[int, bytes]]
+"""The uses and the body of each memory."""
 
 
 def tokens(user: str, terms: Iterable[str]) -> list[str]:
@@ -24,7 +29,7 @@ def tokens(user: str, terms: Iterable[str]) -> list[str]:
 
 
 def links(user: str, targets: Iterable[str]) -> list[str]:
-    """Relations are indexed beside the tags, none of which holds a control character."""
+    """Relations are indexed beside the words, none of which holds a control character."""
     return tokens(user, (f"\0{target}" for target in targets))
 
 
@@ -35,19 +40,22 @@ def where(within: Filter, *, by_user: bool) -> tuple[str, list[object]]:
     for column, values in ("scope", within.scopes), ("kind", within.types):
         sql += f" AND {column} IN ({', '.join('?' * len(values))})" if values else ""
     tags = [f"%{tag}%" for tag in tokens(within.user, within.tags)]
-    if targets := [f"%{link}%" for link in links(within.user, within.targets)]:
-        sql += f" AND tags != '' AND ({' OR '.join(['tags LIKE ?'] * len(targets))})"
-    return sql, [within.user, within.now, *tags, *within.scopes, *within.types, *targets]
+    return sql, [within.user, within.now, *tags, *within.scopes, *within.types]
 
 
 class Keywords:
     """A memory scores the share of the query's terms that it holds, rare ones weighing more (BM25's weights)."""
 
-    def __init__(self, holders: list[set[int]], memories: int) -> None:
-        self._sets = sorted(filter(None, holders), key=len)
-        weights = [math.log(1 + (memories - len(held) + 0.5) / (len(held) + 0.5)) for held in self._sets]
+    def __init__(self, holders: list[set[int]], counts: list[int], memories: int) -> None:
+        """A set may lack some of its count. `unseen` is the most that a memory which is in no set can score."""
+        memories = max(memories, min(sum(counts), 2 * max(counts, default=0)))
+        terms = sorted((term for term in zip(counts, holders, strict=True) if term[0]), key=lambda term: term[0])
+        weights = [math.log(1 + (memories - many + 0.5) / (many + 0.5)) for many, _ in terms]
         total = sum(weights) * len(holders) / max(1, len(weights))
-        self._weights = [weight / total for weight in weights]
+        self._sets, self._weights = [held for _, held in terms], [weight / total for weight in weights]
+        self.unseen = sum(
+            weight / total for weight, (many, held) in zip(weights, terms, strict=True) if len(held) < many
+        )
 
     def score(self, memory: int) -> float:
         return sum(weight for weight, held in zip(self._weights, self._sets, strict=True) if memory in held)
@@ -71,28 +79,40 @@ class Keywords:
                     heapq.heappush(heap, (lost + loss, next(order), term + 1, part))
 
 
-async def _keywords(index: Index, user: str, query: str) -> Keywords:
-    terms = list(words.sought(query))
+async def _admitted(index: Index, within: Filter, memories: Iterator[int], limit: int) -> _Rows:
+    """The first that pass the filter, in their order."""
+    (sql, values), size = where(within, by_user=False), limit
+    found: _Rows = {}
+    while len(found) < limit and (some := list(islice(memories, size))):
+        rows = await index.db.rows(f"SELECT n, uses, body FROM memories WHERE n IN {listed(some)} AND {sql}", *values)
+        passed = {memory: (uses, body) for memory, uses, body in rows}
+        found |= {memory: passed[memory] for memory in some if memory in passed}
+        size = min(size * 4, 5000)
+    return dict(islice(found.items(), limit))
+
+
+async def _by_keyword(index: Index, within: Filter, query: str, limit: int) -> tuple[Keywords, _Rows]:
+    terms = tokens(within.user, words.sought(query))
     if len(terms) > MAX_TERMS:
         terms[MAX_TERMS // 2 : -MAX_TERMS // 2] = []
-    holders = [await index.holders(token) for token in tokens(user, terms)]
     # Counting further would cost more than the search, and hardly change the weights.
     sql = "SELECT count(*) FROM (SELECT 1 FROM memories WHERE user_id = ? LIMIT 5000) AS few"
-    ((memories,),) = await index.db.rows(sql, user)
-    return Keywords(holders, max(memories, min(sum(map(len, holders)), 2 * max(map(len, holders), default=0))))
-
-
-async def _admitted(index: Index, within: Filter, memories: Iterator[int], limit: int) -> list[int]:
-    (sql, values), found, size = where(within, by_user=False), list[int](), limit
-    while len(found) < limit and (some := list(islice(memories, size))):
-        rows = set(await index.db.rows(f"SELECT n FROM memories WHERE n IN {listed(some)} AND {sql}", *values))
-        found += [memory for memory in some if (memory,) in rows]
-        size = min(size * 4, 5000)
-    return found[:limit]
+    ((memories,),) = await index.db.rows(sql, within.user)
+    holders = {term: await index.holders([term], most=COMMON) for term in terms}
+    rare = [term for term in terms if len(holders[term]) < COMMON]
+    counts = [len(holders[term]) if term in rare else await index.count(term) for term in holders]
+    for among in [rare, None] if rare else [None]:
+        for term in holders.keys() - rare:
+            holders[term] = await (index.holders(among, also=term) if among else index.holders([term]))
+        keywords = Keywords([*holders.values()], counts, memories)
+        found = await _admitted(index, within, keywords.best_first(), limit)
+        if not keywords.unseen or (len(found) == limit and keywords.score([*found][-1]) > keywords.unseen):
+            break
+    return keywords, found
 
 
 async def _cosines(
-    vectors: Vectors, within: Filter, query: Vector, among: list[int] | None, limit: int
+    vectors: Vectors, within: Filter, query: Vector, among: Collection[int] | None, limit: int
 ) -> dict[int, float]:
     (cosine, vector), (sql, values) = vectors.index.cosine(query), where(within, by_user=among is None)
     sql += "" if among is None else f" AND n IN {listed(among)}"
@@ -100,31 +120,37 @@ async def _cosines(
     return dict(await vectors.index.db.rows(f"{sql} ORDER BY 2 DESC LIMIT ?", vector, vectors.space, *values, limit))
 
 
-async def _meanings(vectors: Vectors, within: Filter, query: Vector, also: list[int], limit: int) -> dict[int, float]:
-    """0 is as alike as unrelated texts are under this model, and 1 is the same."""
-    among = await vectors.index.sift(vectors.space, vectors.centre, query, wanted := max(SIFTED, 4 * limit))
-    if among and len(among) == wanted:
-        among = await _admitted(vectors.index, within, iter(among), wanted)
-        among = among if len(among) > wanted // 3 else None  # A narrow filter: measure all that it admits.
-    cosines = await _cosines(vectors, within, query, among, limit)
-    cosines |= await _cosines(vectors, within, query, also, limit)
-    usual = min(dot(query, vectors.centre), 0.99)
-    return {memory: min(1, max(0, (cosine - usual) / (1 - usual))) for memory, cosine in cosines.items()}
+async def _by_meaning(
+    vectors: Vectors, within: Filter, query: Vector, also: Collection[int], limit: int
+) -> tuple[dict[int, float], _Rows]:
+    """How alike those that are found are, and those in `also`. 0 is as alike as unrelated texts under this model."""
+    index, usual = vectors.index, min(dot(query, vectors.centre), 0.99)
+    least, first = usual + UNRELATED * (1 - usual), max(4 * limit, min(SIFTED, vectors.at_most // 20))
+    for wanted in first, 4 * first, None:  # The narrower the filter, the further it looks; at last at all it admits.
+        sifted = await index.sift(vectors.space, vectors.centre, query, wanted) if wanted else None
+        cosines = await _cosines(vectors, within, query, None, limit) if sifted is None else sifted
+        related = [memory for memory, cosine in cosines.items() if cosine > least]
+        # The worse half of what was sifted is no better than much that was not.
+        sure = wanted // 2 if wanted and sifted and len(sifted) == wanted else None
+        found = await _admitted(index, within, iter(related[:sure]), limit)
+        if sure is None or len(related) < sure or len(found) == limit:
+            break
+    if unmeasured := [memory for memory in also if memory not in cosines]:
+        cosines |= await _cosines(vectors, within, query, unmeasured, limit)
+    measured = (memory for memory in (*found, *also) if memory in cosines)
+    return {memory: min(1, max(0, (cosines[memory] - usual) / (1 - usual))) for memory in measured}, found
 
 
 async def search(
     index: Index, within: Filter, query: str | None, meaning: tuple[Vectors, Vector] | None, limit: int
 ) -> list[Match]:
     limit = max(CANDIDATES, 2 * limit)
-    keywords = None if query is None else await _keywords(index, within.user, query)
-    found = await _admitted(index, within, keywords.best_first(), limit) if keywords else []
-    meanings = await _meanings(meaning[0], within, meaning[1], found, limit) if meaning else {}
-    found += [memory for memory, likeness in meanings.items() if likeness > UNRELATED]
-    rows = await index.db.rows(f"SELECT n, uses, body FROM memories WHERE n IN {listed(found)}")
+    keywords, found = (None, {}) if query is None else await _by_keyword(index, within, query, limit)
+    likeness, alike = await _by_meaning(meaning[0], within, meaning[1], found, limit) if meaning else ({}, {})
     matches = []
-    for memory, uses, body in rows:
+    for memory, (uses, body) in (found | alike).items():
         record = decoded(body)
         brevity = 0.8 + 0.2 * min(1, 200 / len(record.content))  # A long text holds many words by chance.
         keyword = keywords.score(memory) * brevity if keywords else None
-        matches.append(Match(record, keyword, meanings.get(memory), uses))
+        matches.append(Match(record, keyword, likeness.get(memory), uses))
     return matches

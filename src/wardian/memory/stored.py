@@ -12,7 +12,7 @@ from wardian.core.values import encode
 from wardian.gate.services import Services
 from wardian.memory import search, words
 from wardian.memory.embedding import Embedder
-from wardian.memory.index import index_of
+from wardian.memory.index import index_of, listed
 from wardian.memory.records import Filter, Match, Mode, Record, decoded
 from wardian.memory.vectors import Vectors
 from wardian.store.database import Database
@@ -25,6 +25,11 @@ def _digest(record: Record) -> str | None:
     """A deleted memory has none."""
     same = encode([record.scope, record.type, record.content])
     return sha256(same).hexdigest()[:32] if record.status == "active" else None
+
+
+def _indexed(record: Record) -> str:
+    links = search.links(record.user, (relation.target for relation in record.relations))
+    return " ".join(search.tokens(record.user, words.terms(record.content)) + links)
 
 
 @dataclass
@@ -42,7 +47,7 @@ class Stored:
 
     async def save(self, record: Record) -> bool:
         db, user = self.db, record.user
-        tags = " ".join(search.tokens(user, record.tags) + search.links(user, (r.target for r in record.relations)))
+        tags = " ".join(search.tokens(user, record.tags))
         values = record.scope, record.type, tags, _digest(record), record.updated, record.expires, encode(record)
         async with db.transaction(sync=True):
             space = await self._begin(user)
@@ -82,7 +87,7 @@ class Stored:
         return str(space) if space else None
 
     async def _index(self, user: str, records: list[tuple[int, Record]]) -> None:
-        await self.index.put_words([(n, " ".join(search.tokens(user, words.terms(r.content)))) for n, r in records])
+        await self.index.put_words([(n, _indexed(record)) for n, record in records])
         await self.db.many("INSERT INTO memory_jobs (memory, user_id) VALUES (?, ?)", [(n, user) for n, _ in records])
 
     async def _unindex(self, memory: int, space: str | None) -> None:
@@ -113,7 +118,9 @@ class Stored:
         return next(iter(await self._read(sql, record.user, _digest(record))), None)
 
     async def latest(self, within: Filter, limit: int, offset: int) -> list[Record]:
-        sql, values = search.where(within, by_user=True)
+        sql, values = search.where(within, by_user=not within.targets)
+        if within.targets:
+            sql += f" AND n IN {listed(await self.index.holders(search.links(within.user, within.targets)))}"
         sql = f"SELECT body FROM memories WHERE {sql} ORDER BY updated DESC, n DESC LIMIT ? OFFSET ?"
         return await self._read(sql, *values, limit, offset)
 
@@ -138,12 +145,13 @@ class Stored:
             try:
                 vectors = await self._vectors(within.user)
                 meaning = vectors, array("f", await self.reuse((vectors.space, query), partial(vectors.of, query)))
-                await vectors.work(CATCH_UP_SECONDS)
+                if vectors.behind:
+                    await vectors.work(CATCH_UP_SECONDS)
             except (Failure, UsageError) as error:
                 if mode == "semantic" and not meaning:
                     raise
                 self.tell(str(error) if meaning else f"Memory was searched by keyword alone. {error}")
-            if meaning and (waiting := await vectors.waiting()):
+            if meaning and vectors.behind and (waiting := await vectors.waiting()):
                 self.tell(f"Memories that only keywords find so far: {waiting:,}. Run `wardian memory reindex`.")
         return await search.search(self.index, within, None if mode == "semantic" else query, meaning, limit)
 

@@ -1,5 +1,6 @@
 """One user's vectors, and the jobs that make them. A job is leased, so one that a killed process held is taken over."""
 
+import math
 import os
 import time
 from array import array
@@ -17,16 +18,28 @@ LEASE_MS = 120_000
 BACKOFF_MS = 5000
 SAME_MODEL = 0.98
 _IS_CURRENT = "EXISTS (SELECT 1 FROM memory_indexed WHERE user_id = ? AND space = ?)"
+_STATE = """
+    SELECT space, centre, (SELECT max(n) FROM memories), (SELECT 1 FROM memory_jobs WHERE user_id = ? LIMIT 1)
+    FROM memory_indexed WHERE user_id = ?
+"""
+
+
+def _cosine(one: Vector, other: Vector) -> float:
+    return dot(one, other) / (math.hypot(*one) * math.hypot(*other))
 
 
 @dataclass
 class Vectors:
+    """`at_most` is no less than their number. `behind` says whether any job was waiting when they were opened."""
+
     index: Index
     embedder: Embedder
     model: str
     user: str
     space: str
     centre: Vector
+    at_most: int
+    behind: bool
 
     @classmethod
     async def open(cls, index: Index, embedder: Embedder, model: str, user: str) -> "Vectors":
@@ -34,13 +47,13 @@ class Vectors:
         db, centre = index.db, await embedder.centre(model)
         await db.load_vectors()
         while True:
-            ((space, kept),) = await db.rows("SELECT space, centre FROM memory_indexed WHERE user_id = ?", user)
+            ((space, kept, at_most, behind),) = await db.rows(_STATE, user, user)
             old = array("f", kept or b"")
-            if len(old) == len(centre) and dot(old, centre) > SAME_MODEL * (dot(old, old) * dot(centre, centre)) ** 0.5:
-                return cls(index, embedder, model, user, space, old)
+            if old == centre or (len(old) == len(centre) and _cosine(old, centre) > SAME_MODEL):
+                return cls(index, embedder, model, user, space, old, at_most or 0, bool(behind))
             async with db.transaction():
                 sql = "UPDATE memory_indexed SET space = ?, centre = ? WHERE user_id = ? AND coalesce(space, '') = ?"
-                new = os.urandom(6).hex(), array("f", centre).tobytes()
+                new = os.urandom(6).hex(), centre.tobytes()
                 if await db.rows(f"{sql} RETURNING 1", *new, user, space or ""):
                     await index.drop_space(space or "")
                     await db.rows("DELETE FROM memory_jobs WHERE user_id = ?", user)

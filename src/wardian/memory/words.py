@@ -12,6 +12,7 @@ _HAN = "\u3005\u3400-\u9fff\U00020000-\U0003ffff"
 _UNSPACED = f"{_HAN}\u0e01-\u0eff\u1000-\u109f\u1780-\u17d3\u3041-\u30fa\u30fc\uac00-\ud7a3"
 _INDIC = "\u0900-\u0963\u0966-\u0dff"  # Their vowel signs are not \w.
 _WORD = re.compile(f"([{_UNSPACED}]+)|((?:[^\\W_{_UNSPACED}]|[{_INDIC}])+)")
+_ASCII_WORD = re.compile("[a-z0-9]+")
 _ACCENTS = re.compile("[\u00ad\u0300-\u036f\u0591-\u05bd\u064b-\u0652\u200b-\u200d]")
 _IS_HAN = re.compile(f"[{_HAN}]").match
 _GRAMMAR = re.compile("[的了是在我你他她它们們这這那什么麼吗嗎呢吧和有个個不也就都很请請一怎哪私何\u3041-\u309f]")
@@ -44,6 +45,8 @@ def _stem(word: str) -> str:
 
 def terms(text: str) -> dict[str, str]:
     """Each term, with a word that it stands for. A script without spaces gives its pairs of characters."""
+    if text.isascii():
+        return {_stem(word): word for word in _ASCII_WORD.findall(text.lower())}
     found = {}
     for run, word in _WORD.findall(folded(text)):
         if word:
@@ -66,11 +69,21 @@ def telling(text: str) -> dict[str, str]:
     return {term: word for term, word in found.items() if word not in stops and not _GRAMMAR.search(word)}
 
 
+@cache
+def _everyday() -> frozenset[str]:
+    return frozenset(terms(Path(__file__).with_name("everyday_words.txt").read_text("utf-8")))
+
+
+def is_everyday(term: str) -> bool:
+    """Whether it is a small number or an English word that turns up in texts on any subject."""
+    return term in _everyday() or (term.isdigit() and len(term) < 3)
+
+
 def sought(query: str) -> dict[str, str]:
     """A query that is all grammar, such as "The Who", can still be found as a phrase."""
     return telling(query) or terms(query)
 
 
-def plain(text: str) -> str:
-    """For finding one phrase in another."""
-    return "".join(run or f" {word} " for run, word in _WORD.findall(folded(text)))
+def pieces(text: str) -> list[str]:
+    """Its words between spaces, and its runs of a script without them. Joined, they find one phrase in another."""
+    return [run or f" {word} " for run, word in _WORD.findall(folded(text))]

@@ -5,9 +5,9 @@ from contextlib import AbstractAsyncContextManager
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
+from wardian.core.options import Options
 from wardian.memory.memory import Memory
 from wardian.memory.recall import Reach
-from wardian.memory.records import USER
 
 if TYPE_CHECKING:
     from wardian.runtime.runs import Runs
@@ -17,11 +17,14 @@ T = TypeVar("T")
 
 
 def memory_of(runs: "Runs", tell: Callable[[str], None] | None = None) -> Memory:
-    """The memory of `runs.user`. What is added goes to the widest scope that this agent reads."""
+    """The memory of `runs.user`. With a `memory_scope`, it finds only what a run with that scope would."""
     config = runs.settings.chosen
-    reach = Reach.of(config, runs.app.spec, "")
-    scope, provider = (reach.reads[0], reach.profile.provider) if reach else (USER, "")
-    memory = Memory(runs.store, runs.resources.services, config, runs.user, scope, provider)
+    memory = Memory(runs.store, runs.resources.services, config, runs.user)
+    options = Options(memory=config.get("memory"), memory_scope=config.get("memory_scope"))
+    if reach := Reach.of(options, runs.app.spec, ""):
+        memory.scope, memory.provider_name = reach.reads[0], reach.profile.provider
+    if named := options.memory_scope:
+        memory.scope, memory.scopes = named, reach.reads if reach else (named,)
     memory.stored.tell = tell or memory.stored.tell
     return memory
 

@@ -24,7 +24,7 @@ def _opened(ctx: Context) -> Iterator[tuple["Memory", "Reach"]]:
     from wardian.memory.recall import Reach
 
     gate = ctx.gate
-    if not (reach := Reach.of(gate.config, ctx.state.agent, ctx.session_id)):
+    if not (reach := Reach.of(ctx.state.options, ctx.state.agent, ctx.session_id)):
         raise Failure("The user has turned memory off.")
     memory = Memory(gate.log.store, gate.services, gate.config, ctx.state.user, reach.writes[0], reach.profile.provider)
     memory.stored.reuse = partial(reused, ctx, "memory")
@@ -43,7 +43,8 @@ def _stamp(ctx: Context) -> dict[str, Any]:
 
 def _report(ctx: Context, record: "Record") -> dict[str, Any]:
     changed = record.key == ctx.idempotency_key
-    return {"id": record.id, "revision": record.revision, "changed": changed, "scope": record.scope.partition(":")[0]}
+    scope = record.scope if record.scope == ctx.state.options.memory_scope else record.scope.partition(":")[0]
+    return {"id": record.id, "revision": record.revision, "changed": changed, "scope": scope}
 
 
 async def _made_already(ctx: Context, memory: "Memory", reach: "Reach", id: str) -> "Record | None":

@@ -42,10 +42,12 @@ def _field_flags(command: F) -> F:
         click.option("--expires", metavar="TIME", help="Erase it after this long, such as 12h or 30d; or never."),
         click.option("--confidence", type=float, metavar="0..1", help="Raises its rank. Default: 1."),
         click.option("--importance", type=float, metavar="0..1", help="Raises its rank. Default: 0.5."),
-        click.option("--relate", metavar="[TYPE:]ID", multiple=True, help="Link it to that memory, for --mode graph."),
+        click.option("--relate", metavar="[TYPE:]ID", multiple=True, help="Link it to that memory."),
         click.option("--tag", "tags", metavar="TAG", multiple=True, help="A label to filter by."),
         click.option("--type", metavar="TYPE", help="Such as semantic, episodic, procedural or preference."),
-        click.option("--scope", metavar="SCOPE", help="user, agent:NAME or session:ID. Default: user."),
+        click.option(
+            "--scope", metavar="SCOPE", help="user, agent:NAME, session:ID or a --memory-scope. Default: user."
+        ),
     ):
         command = flag(command)
     return command

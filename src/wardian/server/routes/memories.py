@@ -7,6 +7,7 @@ import msgspec
 from fastapi import Path, Query, Response
 from pydantic import Field
 
+from wardian.core.options import SCOPE_PATTERN
 from wardian.memory.records import MAX_CHARACTERS, Conflict, Mode, NotFound, Record, Type
 from wardian.server.callers import Caller
 from wardian.server.http import Body, Id, Line, Refusal, iso, ok
@@ -16,6 +17,7 @@ from wardian.server.views import View
 T = TypeVar("T")
 router = routes("memory", "/memory/records")
 MemoryId = Annotated[Id, Path(alias="memoryId")]
+MemoryScope = Annotated[str, Field(pattern=SCOPE_PATTERN.replace(r"\A", "^").replace(r"\Z", "$"))]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Content = Annotated[str, Field(min_length=1, max_length=MAX_CHARACTERS)]
@@ -53,7 +55,7 @@ class Relation(Body):
 
 class Fields(Body):
     type: Type = "semantic"
-    scope: Line = Field("user", description="user, agent:NAME or session:ID. Default: the widest that the agent reads.")
+    scope: Line = Field("user", description="user, agent:NAME, session:ID or a memoryScope. Default: the agent's.")
     tags: list[Line] = Field([], max_length=100)
     relations: list[Relation] = Field([], max_length=100)
     importance: Share = 0.5
