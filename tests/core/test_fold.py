@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from wardian.core import events as ev
 from wardian.core.compaction import choose_cut, compacted
+from wardian.core.decide import decide
 from wardian.core.fold import apply
 from wardian.core.fsm import EDGES, IllegalEvent, Phase, walk
 from wardian.core.messages import AssistantMessage, ToolCall, ToolResult, ToolResults, Usage, UserMessage
@@ -100,3 +101,13 @@ def test_the_recovery_table(fault, situation, strategy):
 
 def test_a_retry_waits_as_long_as_the_server_asks():
     assert choose(Fault("", "rate_limit", retry_after=7), Situation(1, 0, 1, "s"), Retry()) == ("retry", 7)
+
+
+@given(st.permutations(range(1, 6)))
+def test_a_step_ends_with_its_last_call_in_whatever_order_they_finish(order):
+    calls = tuple(ToolCall("t", "{}", id=n, overlaps=True) for n in range(1, 6))
+    state, _ = folded(START, ev.ModelReplied(AssistantMessage("m", calls=calls), Usage()), *map(ev.CallStarted, order))
+    for done, call in enumerate(order):
+        assert [each.request.id for each in decide(state).calls] == sorted(order[done:])
+        assert bool(apply(state, ev.CallFinished(call, "ok"), 0)) == (call == order[-1])
+    assert [result.call for result in state.messages[-1].results] == sorted(order)

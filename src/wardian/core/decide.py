@@ -55,21 +55,21 @@ def decide(state: State) -> Command:
     run = state.unfinished
     if run is None:
         return Park()
-    calls = [call for call in run.calls if call.result is None]
+    upcoming = next(run.open_calls(), None)
     if run.stop:
-        return Abandon(calls) if calls else RunFinished(run.stop.status, error=run.stop.reason)
+        return Abandon([*run.open_calls()]) if upcoming else RunFinished(run.stop.status, error=run.stop.reason)
     if pending := run.pending:
         return Park(None if run.paused else pending.due)
-    if calls and run.halted:
-        return Abandon(calls)
+    if upcoming and run.halted:
+        return Abandon([*run.open_calls()])
     if (run.kind != "prompt" or run.connecting) and (
         failed := next((c.result for c in run.calls if c.result and c.result.failed), None)
     ):
-        if calls or run.flow:
+        if upcoming or run.flow:
             return StopRequested("failed", msgspec.json.decode(failed.text)["error"])
         return RunFinished("failed", failed.text)
-    if calls:
-        return Invoke(list(takewhile(lambda call: call.request.overlaps, calls)) or calls[:1])
+    if upcoming:
+        return Invoke([*takewhile(lambda call: call.request.overlaps, run.open_calls())] or [upcoming])
     if run.flow and state.agent.process and (move := workflow.move(state.agent.process, run, run.flow)):
         return move
     if run.calls and (result := run.calls[-1].result):

@@ -19,7 +19,7 @@ from wardian.core.workflow.checks import parsed
 from wardian.core.workflow.process import Flow
 from wardian.core.workflow.stages import apply_move, note_decision
 
-FOLD_VERSION = 8
+FOLD_VERSION = 9
 """Raise it whenever the state or the fold changes: checkpoints of another version are ignored."""
 KEPT_OUTPUTS = 200
 
@@ -144,7 +144,9 @@ def _apply_to_run(state: State, run: Run, event: ev.Event, at: int) -> Path:
         case ev.ModelReplied():
             return _replied(state, run, event)
         case ev.CallStarted():
-            run.call(event.call).started = True
+            call = run.call(event.call)
+            run.running += not (call.started or call.result)
+            call.started = True
             return () if run.phase is P.ACTING else (P.POLICY_CHECKED, P.ACTING)
         case ev.CallFinished():
             return _finished(state, run, event)
@@ -216,7 +218,7 @@ def _replied(state: State, run: Run, event: ev.ModelReplied) -> Path:
     if event.paid:
         _spend(run, event)
     run.trouble, run.compactions, run.progress = None, 0, False
-    run.calls = [Call(request) for request in event.message.calls]
+    run.calls, run.running, run.settled = [Call(request) for request in event.message.calls], 0, 0
     if not run.calls:
         run.reply = event
         return (P.ACTION_SELECTED, P.VERIFYING)
@@ -229,6 +231,9 @@ def _finished(state: State, run: Run, event: ev.CallFinished) -> Path:
     if call.result or not (call.started or run.halted):
         raise IllegalEvent(f"call {event.call} is not running")
     call.result = ToolResult(event.call, event.text, event.failed)
+    run.running -= call.started
+    while run.settled < len(run.calls) and run.calls[run.settled].result:
+        run.settled += 1
     run.files.update(dict.fromkeys(event.files))
     run.progress |= event.progress
     run.host_calls += event.host_calls
@@ -245,9 +250,9 @@ def _finished(state: State, run: Run, event: ev.CallFinished) -> Path:
             del outputs[next(iter(outputs))]
 
     path: Path = (P.OBSERVATION_RECORDED, P.VERIFYING)
-    if any(other.started and not other.result for other in run.calls):
+    if run.running:
         path = ()
-    elif run.kind == "prompt" and not run.connecting and all(other.result for other in run.calls):
+    elif run.kind == "prompt" and not run.connecting and run.settled == len(run.calls):
         _end_step(state, run)
         path = (*path, P.MEMORY_SYNC, P.REASONING)
     if run.halted:

@@ -1,5 +1,7 @@
 """What a session's events add up to. Its size follows the live conversation, not the session's age."""
 
+from collections.abc import Iterator
+
 from msgspec import Struct, field
 from msgspec.structs import replace
 
@@ -36,6 +38,8 @@ class Trouble(Struct):
 
 
 class Run(Struct):
+    """Of its `calls`, so many are `running`, and the first `settled` have their results."""
+
     id: str
     kind: ev.RunKind
     prompt: str
@@ -46,6 +50,8 @@ class Run(Struct):
     request_index: int = 0
     phase: Phase = Phase.IDLE
     calls: list[Call] = []
+    running: int = 0
+    settled: int = 0
     reply: ev.ModelReplied | None = None
     wait: ev.Wait | None = None
     paused: bool = False
@@ -92,6 +98,10 @@ class Run(Struct):
         if pending := self.pending:
             return "quarantined" if pending.kind == "quarantine" else "waiting"
         return "running"
+
+    def open_calls(self) -> Iterator[Call]:
+        calls = self.calls
+        return (calls[n] for n in range(self.settled, len(calls)) if not calls[n].result)
 
     def call(self, call_id: int) -> Call:
         # The calls of one reply are numbered in a row.
