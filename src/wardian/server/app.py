@@ -52,8 +52,8 @@ from wardian.store.store import now_ms
 
 probes = routes("open")
 ROUTERS = [
-    chat.router, probes, auth.unsigned, auth.own, auth.account, commands.router, sessions.router, runs.router, history.router,
-    files.router, web.router, start.router, terminal.router,
+    chat.router, probes, auth.unsigned, auth.own, auth.account, sessions.router, runs.router, history.router,
+    commands.router, files.router, web.router, start.router, terminal.router,
     workflows.router, tools.router, mcp.router, models.router, usage.router, skills.router, memories.router,
 ]  # fmt: skip
 """Everything under /api/v1."""
