@@ -1,6 +1,7 @@
-"""`wardian serve` under load: python benchmarks/server.py [chats] [steps] [waiting] [listing]
+"""`wardian serve` under load: python benchmarks/server.py [chats] [peers] [steps] [waiting] [listing]
 
 The model and the clients are bare sockets in this process, so that they take as little as can be of the two cores.
+Peers run under PEERS_PYTHON, or this interpreter.
 """
 
 import asyncio
@@ -19,6 +20,14 @@ import psutil
 
 KEY = "benchmark-key-0123456789"
 SESSIONS, TURNS, PIECES = int(os.environ.get("SESSIONS", 500)), 5, 5
+PEERS = "openai_agents", "langgraph"
+LOADS = {
+    "a few": (SESSIONS // 25, 1, 0),
+    "pausing 3 s": (SESSIONS, 4, 3),
+    "never pausing": (SESSIONS, 1, 0),
+    "all at once": (SESSIONS, 0, 0),
+}
+"""How many sessions, the seconds over which they begin, and those between turns."""
 APP = '''
 from wardian import Agent, tool
 
@@ -32,8 +41,9 @@ agent = Agent(tools=[stock])
 
 
 def chunk(delta, finish=None):
-    usage = {"usage": {"prompt_tokens": 100, "completion_tokens": 10}} if finish else {}
-    event = {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}], **usage}
+    usage = {"usage": {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}} if finish else {}
+    choice = {"index": 0, "delta": {"role": "assistant", **delta}, "finish_reason": finish}
+    event = {"id": "r", "object": "chat.completion.chunk", "created": 1, "model": "bench", "choices": [choice], **usage}
     data = (f"data: {json.dumps(event)}\n\n" + "data: [DONE]\n\n" * bool(finish)).encode()
     return b"%x\r\n%b\r\n" % (len(data), data) + b"0\r\n\r\n" * bool(finish)
 
@@ -85,13 +95,22 @@ class Connection:
         return time.monotonic() - began, reply
 
 
-@asynccontextmanager
-async def wardian(home, model_port):
+def wardian(home, model_port):
     (home / "shop.py").write_text(APP)
-    env = os.environ | {"WARDIAN_HOME": str(home), "WARDIAN_API_KEY": KEY, "WARDIAN_MODEL": "openai:bench"}
-    env |= {"OPENAI_BASE_URL": f"http://127.0.0.1:{model_port}/v1", "OPENAI_API_KEY": "bench"}
     launcher = os.environ.get("LAUNCHER", "").split()  # Such as: python -m cProfile -o FILE
     command = *launcher, Path(sys.executable).with_name("wardian"), "serve", "--port", "0", "--app", home / "shop.py"
+    return serving(command, home, model_port)
+
+
+def peer(name, home, model_port):
+    python = os.environ.get("PEERS_PYTHON", sys.executable)
+    return serving((python, Path(__file__).with_name("peers") / "server.py", name, home), home, model_port)
+
+
+@asynccontextmanager
+async def serving(command, home, model_port):
+    env = os.environ | {"WARDIAN_HOME": str(home), "WARDIAN_API_KEY": KEY, "WARDIAN_MODEL": "openai:bench"}
+    env |= {"OPENAI_BASE_URL": f"http://127.0.0.1:{model_port}/v1", "OPENAI_API_KEY": "bench"}
     process = await asyncio.create_subprocess_exec(*command, env=env, stderr=asyncio.subprocess.PIPE)
     try:
         yield int(re.search(rb"1:(\d+)", await process.stderr.readline())[1]), psutil.Process(process.pid)
@@ -104,33 +123,55 @@ def cpu(process):
     return sum(process.cpu_times()[:2])
 
 
-async def talk(port, name, spread, pause=0):
-    """The milliseconds beyond the model's second, for each turn of each session."""
+async def talk(port, name, sessions, spread, pause):
+    """The milliseconds that a turn takes beyond the model's second, at p50 and p99."""
 
     async def session(number):
         connection, added = Connection(port), []
-        await asyncio.sleep(spread * number / SESSIONS)
-        for _ in range(TURNS):
+        await asyncio.sleep(spread * number / sessions)
+        for turn in range(TURNS):
+            await asyncio.sleep(pause * bool(turn))
             took, reply = await connection.ask("/chat/stream", {"message": "slow;", "sessionId": f"{name}-{number}"})
+            assert reply.count(b"word ") >= PIECES, reply
             assert b'"type":"done"' in reply or b"[DONE]" in reply, reply
             added.append((took - 1) * 1000)
-            await asyncio.sleep(pause)
         connection.writer.close()
         return added
 
-    added = [ms for turns in await asyncio.gather(*map(session, range(SESSIONS))) for ms in turns]
-    return f"p50 {statistics.median(added):.0f} ms, p99 {statistics.quantiles(added, n=100)[98]:.0f} ms"
+    added = [ms for turns in await asyncio.gather(*map(session, range(sessions))) for ms in turns]
+    return statistics.median(added), statistics.quantiles(added, n=100, method="inclusive")[98]
+
+
+async def under_loads(title, server, names):
+    """Under each, the milliseconds added at p50 and p99, and those of CPU for a chat."""
+    figures = {}
+    async with server as (port, process):
+        await talk(port, "first", 1, 0, 0)  # What is imported at first use is not counted.
+        for name in names:
+            before = cpu(process)
+            p50, p99 = await talk(port, name, *LOADS[name])
+            each = (cpu(process) - before) * 1000 / LOADS[name][0] / TURNS
+            figures[name], memory = (p50, p99, each), process.memory_info().rss >> 20
+            print(f"  {title}, {name}: p50 {p50:.0f} ms, p99 {p99:.0f} ms, {each:.2f} ms of CPU a chat, {memory} MB")
+    return figures
 
 
 async def chats(home, model_port):
-    print(f"{SESSIONS} streaming sessions of {TURNS} turns. Target: p99 100 ms, 500 MB")
-    print(f"  straight to the model: {await talk(model_port, 'direct', 1)} added")
-    async with wardian(home, model_port) as (port, process):
-        await Connection(port).ask("/chat", {"message": "steps=0;"})
-        for name, spread, pause in ("pausing 3 s", 4, 3), ("never pausing", 1, 0), ("all at once", 0, 0):
-            before, added = cpu(process), await talk(port, spread, spread, pause)
-            each = (cpu(process) - before) * 1000 / SESSIONS / TURNS
-            print(f"  {name}: {added} added, {each:.2f} ms of CPU a chat, {process.memory_info().rss >> 20} MB")
+    print(f"Added to {SESSIONS} streaming sessions of {TURNS} turns. Target: p99 100 ms, 500 MB")
+    p50, p99 = await talk(model_port, "direct", *LOADS["never pausing"])
+    print(f"  straight to the model: p50 {p50:.0f} ms, p99 {p99:.0f} ms")
+    await under_loads("wardian", wardian(home, model_port), [*LOADS][1:])
+
+
+async def peers(home, model_port):
+    names = [*LOADS][:2]
+    print(f"Added to {LOADS[names[0]][0]} sessions, then to {SESSIONS}. Target: half the best peer's CPU")
+    ours = await under_loads("wardian", wardian(home, model_port), names)
+    for title in PEERS:
+        (folder := home / title).mkdir()
+        for name, theirs in (await under_loads(title, peer(title, folder, model_port), names)).items():
+            p50, p99, each = (their / our for their, our in zip(theirs, ours[name], strict=True))
+            print(f"    against wardian, {name}: p50 {p50:.1f} x, p99 {p99:.1f} x, CPU {each:.1f} x")
 
 
 async def steps(home, model_port, sessions=50, length=40):
@@ -185,7 +226,7 @@ async def listing(home, model_port):
 
 async def main():
     async with await asyncio.start_server(model, "127.0.0.1", 0, backlog=2048) as server:
-        for part in chats, steps, waiting, listing:
+        for part in chats, peers, steps, waiting, listing:
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 with tempfile.TemporaryDirectory() as home:
                     await part(Path(home), server.sockets[0].getsockname()[1])
