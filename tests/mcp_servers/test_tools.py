@@ -130,3 +130,9 @@ assert Agent(model, mcp={{"bank": {stdio!r}}}).run("go").output == "ok"
 assert "mcp" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_module_info_describes_a_connected_server(http):
+    told = results({"bank": http}, CONNECT, use("module_info", name="host:mcp-bank", functionName="pay"))[1]
+    assert "function pay(input: {amount: number})" in told["declarations"]
+    assert "balance" not in told["declarations"]

@@ -14,6 +14,7 @@ from wardian.sandbox import reference
 from wardian.sandbox.modules import builtin_modules
 from wardian.tools import user_modules
 from wardian.tools.handlers import validate
+from wardian.tools.mcp import mcp_server_info
 
 SHOWN_SOURCE = 10 << 10
 
@@ -65,6 +66,9 @@ async def module_info(
     compact: bool = False,
 ) -> dict[str, Any]:
     """The exports of an ha: module, or only those in functionName, with their types."""
+    if ctx.state.holdings.plugins.get(server := name.removeprefix("host:"), {}).get("kind") == "mcp":
+        tools = function_name.replace(",", " ").split() if isinstance(function_name, str) else function_name
+        return await mcp_server_info(ctx, server, tools)
     facts, source, described = await _find(ctx, name)
     exports, brief = described.exports, {"name": facts["name"], "importAs": facts["importAs"]}
     if function_name:
@@ -95,7 +99,7 @@ def _function(export: reference.Export) -> dict[str, Any]:
 async def replaceable(ctx: Context, name: str) -> tuple[str, str | None]:
     """A module's place, and its text if there is one."""
     if f"ha:{name}" in builtin_modules():
-        raise Failure(f"ha:{name} is built in. Choose another name.")
+        raise Failure(f"ha:{name} is built in, so it cannot be replaced or deleted. Choose another name.")
     place = user_modules.place_for(ctx, name)
     text = await user_modules.text_for(ctx, name) if name in await user_modules.names_for(ctx) else None
     if user_modules.split(text or "")[0].get("mutable") == "false":
