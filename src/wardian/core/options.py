@@ -9,7 +9,7 @@ from wardian.core.workflow.process import Process
 
 Effect = Literal["composite", "read", "wait", "idempotent", "checkable", "write"]
 WRITES: frozenset[Effect] = frozenset({"idempotent", "checkable", "write"})
-SCOPE_PATTERN = r"\A[\w:.@-]{1,59}(?:/[\w:.@-]{1,59}){0,4}\Z"
+SCOPE_PATTERN = r"\A[\w:.@-]+(?:/[\w:.@-]+){0,4}\Z"
 
 
 class Contract(Struct, frozen=True):

@@ -46,7 +46,9 @@ RISK = Kind(Literal["LOW", "MEDIUM", "HIGH", "CRITICAL"], "LEVEL", "LOW, MEDIUM,
 CACHE = Kind(policy.Kind, "STORE", "off, memory, sqlite or redis")
 REACH = Kind(Literal["user", "agent", "session", "off"], "user|agent|session|off", "user, agent, session or off")
 SCOPE = Kind(
-    Annotated[str, Meta(pattern=SCOPE_PATTERN)], "NAME", "up to five names with / between them, like acme/apollo"
+    Annotated[str, Meta(max_length=200, pattern=SCOPE_PATTERN)],
+    "NAME",
+    "up to five names with / between them, like acme/apollo",
 )
 NAMES = Kind(str, "NAMES", "names with spaces between them")
 

@@ -17,7 +17,7 @@ from wardian.server.views import View
 T = TypeVar("T")
 router = routes("memory", "/memory/records")
 MemoryId = Annotated[Id, Path(alias="memoryId")]
-MemoryScope = Annotated[str, Field(pattern=SCOPE_PATTERN.replace(r"\A", "^").replace(r"\Z", "$"))]
+MemoryScope = Annotated[str, Field(max_length=200, pattern=SCOPE_PATTERN.replace(r"\A", "^").replace(r"\Z", "$"))]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Content = Annotated[str, Field(min_length=1, max_length=MAX_CHARACTERS)]
