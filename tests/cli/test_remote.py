@@ -198,6 +198,17 @@ def test_memory_reads_the_same_on_a_server(compare):
     compare(scenario)
 
 
+def test_a_memory_scope_holds_on_a_server_too(compare, monkeypatch):
+    def scenario(run):
+        for scope in "acme", "other", "acme/apollo":
+            monkeypatch.setenv("WARDIAN_MEMORY_SCOPE", scope)
+            run("memory", "add", f"Tea for {scope}", exits=0)
+        found = json.loads(run("memory", "list", "--json", exits=0).out)
+        assert {record["scope"] for record in found} == {"acme", "acme/apollo"}
+
+    compare(scenario)
+
+
 def test_a_pack_reads_the_same_on_a_server(compare, wardian, loopback, serve):
     wardian("pack", "init")
     loopback.script(say('{"urgent": true}'), say('{"reply": "Hello."}'))

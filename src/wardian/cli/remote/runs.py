@@ -13,11 +13,12 @@ from urllib.parse import quote
 
 from msgspec import Struct, convert
 
-from wardian.cli.client import Client, Work
+from wardian.cli.client import AGENT, Client, Work
 from wardian.cli.options import read_bytes
 from wardian.cli.remote.link import Link, segment
 from wardian.core.events import Decision, Wait
 from wardian.core.failures import UsageError, WardianError
+from wardian.core.options import AgentSpec
 from wardian.core.result import Result
 from wardian.core.values import encode
 from wardian.gate.jail import Jail
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 PAGE = 1000
 _TERMS = (
-    "model", "reasoning_effort", "no_cache", "auto_approve", "confirm_writes",
+    "model", "reasoning_effort", "no_cache", "memory_scope", "auto_approve", "confirm_writes",
     "max_steps", "max_tokens", "max_cost", "max_time",
 )  # fmt: skip
 """The settings that go with a request. The server's operator chooses the rest."""
@@ -83,7 +84,13 @@ class RemoteClient(Client):
     def memory(self, work: Callable[["AnyMemory"], Awaitable[T]]) -> T:
         from wardian.cli.remote.memory import RemoteMemory
 
-        return _finish(work(RemoteMemory(self.link)))
+        scopes: Sequence[str] = ()
+        if named := self.settings["memory_scope"]:
+            from wardian.memory.recall import Reach
+
+            reach = Reach.of({"memory_scope": named}, AgentSpec(AGENT), "")
+            scopes = reach.reads if reach else [named]
+        return _finish(work(RemoteMemory(self.link, scopes)))
 
     def kept(self, run: Result) -> dict[str, str]:
         found = self.do(lambda runs: runs.artifacts.list(run=run.run_id, limit=2**31)) if run.files else []

@@ -10,6 +10,7 @@ from wardian.runtime.settings import SETTINGS
 from wardian.server.http import Body, Id, Line, Refusal, ok
 from wardian.server.routes.chat import Effort
 from wardian.server.routes.files import with_files
+from wardian.server.routes.memories import MemoryScope
 from wardian.server.routes.workflows import agent_for
 from wardian.server.routing import Who, routes
 from wardian.server.specs import Count
@@ -28,6 +29,7 @@ class Terms(Body):
     model: Line | None = None
     reasoning_effort: Effort | None = None
     no_cache: bool = False
+    memory_scope: MemoryScope | None = None
     auto_approve: bool = False
     confirm_writes: bool = False
     max_steps: Count = None
