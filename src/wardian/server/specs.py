@@ -87,7 +87,8 @@ class AgentSpec(Described):
         workflow["transitions"] = [{"from": "Answer", "to": "Done"}]
         tools = None if self.tool_refs is None else [name for name in self.tools(app) if name not in HARMLESS]
         modes = self.reasoning.model_dump(by_alias=True, include={"agentic_mode", "persist"})
-        return pack_around(workflow, app, servers, tools) | {
+        connects = tools is None or "manage_mcp" in tools
+        return pack_around(workflow, app, servers * connects, tools) | {
             "reasoningProfiles": [_item("reasoning", thinkingMode="none", **modes)],
             "defaultSkills": [{"id": skill.id} for skill in self.skill_refs],
         }

@@ -16,6 +16,7 @@ from wardian.runtime.driving import inbox
 from wardian.server.callers import Caller
 from wardian.server.http import Body, Line, Refusal, SessionId, iso, ok
 from wardian.server.prompts import instructions
+from wardian.server.routes.memories import MemoryScope
 from wardian.server.routes.workflows import agent_for
 from wardian.server.routing import RequiredKey, Who, routes
 from wardian.server.specs import AgentSpec, Count, Fsm, Json, Reference, pack_around
@@ -81,6 +82,7 @@ class StartRun(Body):
     fsm: Fsm | None = None
     metadata: Json = Field({})
     react: React | None = None
+    memory_scope: MemoryScope | None = None
 
 
 def _servers(caller: Caller) -> list[str]:
@@ -131,7 +133,7 @@ async def start_run(session: SessionId, body: StartRun, key: RequiredKey, caller
     await caller.session(session, new=True)
     react, spec = body.react, body.react.agent_spec if body.react else AgentSpec()
     system, settings = (react.system(caller), react.settings(caller)) if react else ("", {})
-    async with caller.starting(body.agent_id, system, **settings) as runs:
+    async with caller.starting(body.agent_id, system, memory_scope=body.memory_scope, **settings) as runs:
         app = await _with_process(caller, runs.app, body, spec)
         if react:
             prompt = react.prompt()

@@ -15,7 +15,6 @@ from wardian.runtime.driving import turns
 from wardian.runtime.homes import erase_folder
 from wardian.server.callers import Caller
 from wardian.server.http import Body, Id, Line, Refusal, SessionId, iso, ok
-from wardian.server.routes import commands
 from wardian.server.routes.files import workspace
 from wardian.server.routing import Who, routes
 from wardian.server.views import View, status_of
@@ -26,8 +25,6 @@ from wardian.store.workspaces import Workspace, workspaces
 
 T = TypeVar("T")
 router = routes("chat")
-router.include_router(commands.router)
-Budget = Annotated[int, Field(ge=1, le=2**31)] | None
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Page = Annotated[int, Query(ge=1, le=100_000)]
 PageSize = Annotated[int, Query(ge=1, le=200, alias="pageSize")]
