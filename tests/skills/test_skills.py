@@ -7,6 +7,7 @@ from fetch import web
 
 from wardian import Agent, tool
 from wardian.core.failures import UsageError
+from wardian.sandbox.modules import builtin_modules
 from wardian.skills import guidance
 from wardian.skills.library import load, shipped
 from wardian.testing import ScriptedModel, call
@@ -80,20 +81,21 @@ def test_the_users_copy_wins_until_it_is_deleted(home):
         load(folder).delete("pdf-expert")
 
 
-def test_a_matching_request_gets_signatures_and_the_prefix_stays():
+def test_a_matching_request_gets_an_example_and_the_prefix_stays():
     deck, plain = said("make me a deck"), said("an excellent sum")
     assert "chartSlide(pres" in deck.messages[0].text
     assert plain.messages[0].text == "an excellent sum"
     assert (deck.system, deck.tools) == (plain.system, plain.tools)
     assert said("make me a deck", skip_suggest=True).messages[0].text == "make me a deck"
-    assert said("make me a deck", context_window=5000).messages[0].text == "make me a deck"
+    assert said("make me a deck", context_window=1500).messages[0].text == "make me a deck"
 
 
-def test_a_bundled_skill_gives_the_signatures_that_it_names_and_lists_the_rest():
-    text = said("make me a deck").messages[0].text
-    assert ("statGridSlide(pres" in text, "heroSlide(" in text, " heroSlide," in text) == (True, False, True)
+def test_a_bundled_skill_is_short_and_names_only_what_exists():
+    sources = "".join(builtin_modules().values())
     for skill in shipped("bundled").values():
-        assert len("".join(guidance.guides([skill]).values())) < 6500
+        assert len("".join(guidance.guides([skill]).values())) < 2000
+        more = re.findall(r"`(\w+)`", skill.body.partition("module_info has more")[2])
+        assert [name for name in more if not re.search(rf"\b{name}\b", sources)] == []
 
 
 def test_guidance_is_said_once_in_a_conversation():

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
 
@@ -16,15 +17,16 @@ MAX_RESOURCES = 100
 
 
 def matching(library: Library, request: str) -> list[Skill]:
-    """Best first: by the number of triggers, then the user's own."""
+    """Best first: by the number of triggers, then priority, then the user's own."""
     text = " ".join(f"{request[:SCANNED_CHARS]} {request[SCANNED_CHARS:][-SCANNED_CHARS:]}".casefold().split())
-    scores = {skill: sum(_has(text, word.casefold()) for word in skill.triggers) for skill in library.skills.values()}
-    return sorted(filter(scores.get, scores), key=lambda skill: (-scores[skill], skill.bundled))[:MAX_MATCHES]
+    triggers = [(skill, word.casefold()) for skill in library.skills.values() for word in skill.triggers]
+    scores = Counter(skill for skill, word in triggers if word in text and _has(text, word))
+    return sorted(scores, key=lambda skill: (-scores[skill], -skill.priority, skill.bundled))[:MAX_MATCHES]
 
 
 def _has(text: str, trigger: str) -> bool:
     """Whole words, so that `excel` is not in `excellent`. Scripts without spaces match anywhere."""
-    return trigger in text and bool(re.search(rf"(?<![a-z]){re.escape(trigger)}(e?s|e?d|ing)?(?![a-z])", text))
+    return bool(re.search(rf"(?<![a-z]){re.escape(trigger)}(e?s|e?d|ing)?(?![a-z])", text))
 
 
 def guides(skills: Iterable[Skill]) -> dict[str, str]:
@@ -35,7 +37,7 @@ def guides(skills: Iterable[Skill]) -> dict[str, str]:
         patterns = list(filter(None, map(shipped("patterns").get, skill.patterns)))
         found |= {f"Pattern {pattern.name}": pattern.body for pattern in patterns}
         for name in (f"ha:{name.removeprefix('ha:')}" for each in (skill, *patterns) for name in each.modules):
-            found[f"Module {name}"] = _signatures(name, skill.body if skill.bundled and skill.modules else "")
+            found[f"Module {name}"] = _signatures(name)
     return found
 
 
@@ -64,17 +66,12 @@ def _resources(skill: Skill) -> list[str]:
     return [path for path in islice(walk(), MAX_RESOURCES) if path.isprintable()]
 
 
-def _signatures(module: str, guide: str) -> str:
-    """Of the exports that the guide names, if it names any. The others are only listed."""
+def _signatures(module: str) -> str:
     if module not in builtin_modules():
         return "module_info gives its exports."
     described = reference.describe(builtin_modules()[module])
     usable = [export for export in described.exports.values() if export.shape != ": never"]
-    named = set(re.findall(r"(\w+)[(`]", guide))
-    shown = [export for export in usable if export.name in named] or usable
-    others = ", ".join(export.name for export in usable if export not in shown and export.params is not None)
-    parts = f"These need no module_info. {described.notes}".strip(), reference.render(shown, docs=False)
-    return "\n".join([*parts, *[f"Ask module_info for: {others}"] * bool(others)])
+    return "\n".join([f"These need no module_info. {described.notes}".strip(), reference.render(usable, docs=False)])
 
 
 def index(library: Library) -> dict[str, str]:

@@ -32,6 +32,7 @@ class Skill(Struct, frozen=True):
     patterns: tuple[str, ...]
     anti_patterns: tuple[str, ...]
     requires_mcp: tuple[str, ...]
+    priority: int = 0
 
     @property
     def bundled(self) -> bool:
@@ -68,6 +69,7 @@ def _read(path: Path, *_version: int) -> Skill:
         items(fields, "patterns"),
         items(fields, "antipatterns", "\n"),
         items(fields, "requiresmcp"),
+        int(priority) if re.fullmatch(r"-?[0-9]{1,9}", priority := str(fields.get("priority"))) else 0,
     )
 
 
