@@ -92,6 +92,7 @@ def test_an_unread_response_expires(web, run, monkeypatch):
     [
         ("“Café”", "cp1252", "text/html; charset=ISO-8859-1"),
         ("ご確認ください", "shift_jis", 'text/plain; charset="Shift_JIS"'),
+        ('<meta charset="windows-1251">Москва', "cp1251", "text/html"),
         ("a,b", "utf-8-sig", "text/csv"),
         ("naïve,b", "utf-16", "text/csv"),
     ],

@@ -101,6 +101,12 @@ class Response(Struct, omit_defaults=True):
             return self.body.decode("utf-8-sig", "replace")
         if (not charset or self.body.isascii()) and (text := as_utf8(self.body)) is not None:
             return text.removeprefix("\ufeff")
+        if not charset and (
+            declared := re.search(
+                rb"""<(?:meta|\?xml)[^>]+(?:charset|encoding)=["']?([\w-]+)""", self.body[:1024].lower()
+            )
+        ):
+            charset = declared[1].decode()
         # As in a browser: pages that name these use the quotes and dashes of Windows.
         charset = "cp1252" if charset in ("iso-8859-1", "latin1", "us-ascii") else charset
         try:
