@@ -94,7 +94,7 @@ def test_other_clients_spellings(entry, transport):
         ({"type": "ws", "url": URL}, "'ws' is not supported"),
         ({"url": "mcp.example"}, "must begin with https://"),
         ({"url": URL, "headers": {"A": "b\nC: d"}}, "one line"),
-        ({"url": URL, "auth": {"flow": "device"}}, "Use browser or device-code"),
+        ({"url": URL, "auth": {"flow": "device"}}, "flow is browser or device-code"),
         ({"url": URL, "auth": {"method": "workload-identity"}}, "workload-identity is not supported"),
         ({"url": URL, "auth": {"method": "client-credentials", "clientId": "a", "clientSecretEnv": "B"}}, "issuer"),
     ],

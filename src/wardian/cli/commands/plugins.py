@@ -7,7 +7,7 @@ import click
 
 from wardian.cli import show
 from wardian.cli.options import client, run_flags, store_flags
-from wardian.core.failures import Failure, UsageError
+from wardian.core.failures import Failure, UsageError, suggest
 
 if TYPE_CHECKING:
     from wardian.cli.client import Client
@@ -136,7 +136,6 @@ def unapprove_plugin(name: str) -> None:
 
 
 def unapprove(cli: "Client", name: str) -> None:
-    from wardian.core.failures import suggest
     from wardian.plugins.custom.audit import approvals, set_approval
 
     if _built_in(cli, name):

@@ -33,10 +33,15 @@ def piped_reply(wait: Wait, line: str) -> tuple[Decision, str]:
     if wait.kind == "question":
         return "answer", _chosen(wait, line)
     words = _APPROVE if wait.kind == "approval" else _SETTLE
-    for word, decision in words.items():
-        if line.lower() in (word, word[0]):
-            return "approve" if decision == "once" and "lasts" not in wait.detail else decision, ""
+    if decision := _meant(words, wait, line):
+        return decision, ""
     raise UsageError(f"The run still waits. Begin with one of: {', '.join(words)}, /cancel.")
+
+
+def _meant(words: dict[str, Decision], wait: Wait, reply: str) -> Decision | None:
+    """A word's first letter will do."""
+    decision = next((decision for word, decision in words.items() if reply.lower() in (word, word[0])), None)
+    return "approve" if decision == "once" and "lasts" not in wait.detail else decision
 
 
 def _chosen(wait: Wait, reply: str) -> str:
@@ -66,16 +71,14 @@ def ask(wait: Wait) -> tuple[Decision, str] | None:
     if wait.kind == "question":
         return _answer(wait)
     if wait.kind != "approval":
-        settle: dict[str, Decision] = {"d": "done", "r": "retry", "f": "deny"}
         while True:
-            word = _read("[d]one: it took effect, [r]etry, [f]ail it, or decide [l]ater?").lower()
-            if word in ("d", "done", "r", "retry", "f", "fail", "l", "later"):
-                return (settle[word[0]], "") if word[0] in settle else None
-    lasts = "lasts" in wait.detail
-    reply = _read(f"Approve? [y]es, {'[a]lways, ' if lasts else ''}[N]o, or say what to do instead:")
-    if reply.lower() in ("y", "yes", "a", "always"):
-        return "once" if lasts and reply[0] in "yY" else "approve", ""
-    return "deny", "" if reply.lower() in ("n", "no") else reply
+            reply = _read("[d]one: it took effect, [r]etry, [f]ail it, or decide [l]ater?")
+            if reply.lower() in ("l", "later"):
+                return None
+            if decision := _meant(_SETTLE, wait, reply):
+                return decision, ""
+    reply = _read(f"Approve? [y]es, {'[a]lways, ' * ('lasts' in wait.detail)}[N]o, or say what to do instead:")
+    return (decision, "") if (decision := _meant(_APPROVE, wait, reply)) else ("deny", reply)
 
 
 def _answer(wait: Wait) -> tuple[Decision, str]:

@@ -52,12 +52,9 @@ def _group(talk: "Conversation", first: str) -> dict[str, Command]:
     return {name: each for name, each in _offered(talk).items() if name.split()[0] == first}
 
 
-def _usable(talk: "Conversation", name: str) -> bool:
-    return not talk.client.remote or name in _REMOTE or name.split()[0] in _REMOTE
-
-
 def _offered(talk: "Conversation") -> dict[str, Command]:
-    return {name: each for name, each in COMMANDS.items() if _usable(talk, name)}
+    here = not talk.client.remote
+    return {name: each for name, each in COMMANDS.items() if here or name in _REMOTE or name.split()[0] in _REMOTE}
 
 
 def _unknown(name: str, known: Iterable[str]) -> UsageError:
@@ -69,12 +66,10 @@ def _unknown(name: str, known: Iterable[str]) -> UsageError:
 def run(talk: "Conversation", line: str) -> None:
     first, rest = [*line.split(None, 1), ""][:2]
     first = _ALIASES.get(first, first)
-    for name in " ".join([first, *rest.split()[:1]]), first:
-        if any(f"{each} ".startswith(f"{name} ") for each in COMMANDS):
-            if not any(f"{each} ".startswith(f"{name} ") for each in _offered(talk)):
-                raise UsageError(f"{name} does not work with --server. /help lists what does.")
-            break
-    if not (group := _group(talk, first)):
+    group, named = _group(talk, first), " ".join([first, *rest.split()[:1]])
+    if (named in COMMANDS and named not in group) or (not group and any(n.split()[0] == first for n in COMMANDS)):
+        raise UsageError(f"{named if named in COMMANDS else first} does not work with --server. /help lists what does.")
+    if not group:
         known = library(talk)
         if first[1:] not in (*known.skills, *known.broken):
             raise _unknown(

@@ -11,7 +11,7 @@ import msgspec
 
 from wardian.cli import show
 from wardian.cli.client import Client, Work, at_a_terminal
-from wardian.cli.terminal import commands, grants, memory, sessions, tuning  # noqa: F401 (each adds its commands)
+from wardian.cli.terminal import commands, grants, memory, modules, sessions, tuning  # noqa: F401 (each adds commands)
 from wardian.cli.terminal.ask import ASKED, piped_reply, ready_line
 from wardian.cli.terminal.view import duration
 from wardian.core.events import Wait

@@ -1,61 +1,31 @@
-"""Slash commands for plugins, profiles, MCP servers and modules. Each grant passes the gate, as the model's would."""
+"""Slash commands for plugins, profiles and MCP servers. Each grant passes the gate, as the model's would."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterable
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from wardian.cli import show
+from wardian.cli.commands.mcp import log_in_if_needed
+from wardian.cli.commands.plugins import approve, audit, unapprove
 from wardian.cli.terminal.commands import command
 from wardian.cli.terminal.tuning import limits
 from wardian.core.failures import UsageError, suggest
-from wardian.core.places import MODULES, in_workspace
 from wardian.core.profiles import PROFILES, stacked
 
 if TYPE_CHECKING:
     from wardian.cli.terminal.conversation import Conversation
-    from wardian.store.workspaces import Workspace
-
-T = TypeVar("T")
-
-
-def _custom(talk: "Conversation") -> list[str]:
-    from wardian.plugins.catalog import custom_names
-
-    return [] if talk.client.remote else custom_names(talk.settings.chosen)
 
 
 def _plugins(talk: "Conversation") -> list[str]:
-    from wardian.plugins.catalog import PLUGINS
+    from wardian.plugins.catalog import PLUGINS, custom_names
 
-    return [*PLUGINS, *_custom(talk)]
+    return [*PLUGINS, *([] if talk.client.remote else custom_names(talk.settings.chosen))]
 
 
 def _servers(talk: "Conversation") -> Iterable[str]:
     return [] if talk.client.remote else list(talk.settings.chosen.get("mcp_servers", ()))
-
-
-def _in_store(talk: "Conversation") -> bool:
-    """A session that works in a workspace keeps its modules in one too."""
-    return in_workspace(talk.settings["base_dir"] or talk.state().options.base_dir)
-
-
-def _stored(talk: "Conversation", work: "Callable[[Workspace], Awaitable[T]]") -> T:
-    from wardian.store.workspaces import Workspace
-
-    return talk.client.here(lambda runs: work(Workspace(runs.store, runs.user, MODULES)))
-
-
-def _modules(talk: "Conversation") -> list[str]:
-    if talk.client.remote:
-        return []
-    from wardian.tools import user_modules
-
-    if not _in_store(talk):
-        return user_modules.names(talk.settings.home)
-    paths = (node.path for node in _stored(talk, lambda modules: modules.files()) if not node.is_folder)
-    return [path[:-3] for path in paths if path.endswith(".js") and user_modules.NAME.fullmatch(path[:-3])]
 
 
 def _describe(talk: "Conversation", facts: dict[str, Any]) -> None:
@@ -159,24 +129,18 @@ def _manage(talk: "Conversation", name: str, **arguments: Any) -> None:
 @command("/plugin audit", "NAME", _plugins)
 def plugin_audit(talk: "Conversation", name: str) -> None:
     """Scan a custom plugin, and have the model read it."""
-    from wardian.cli.commands.plugins import audit
-
     audit(talk.client, name, talk.session)
 
 
 @command("/plugin approve", "NAME", _plugins)
 def plugin_approve(talk: "Conversation", name: str) -> None:
     """Audit a custom plugin, and keep the result until it changes."""
-    from wardian.cli.commands.plugins import approve
-
     approve(talk.client, name, talk.session)
 
 
-@command("/plugin unapprove", "NAME", _custom)
+@command("/plugin unapprove", "NAME", _plugins)
 def plugin_unapprove(talk: "Conversation", name: str) -> None:
     """Forget that approval."""
-    from wardian.cli.commands.plugins import unapprove
-
     unapprove(talk.client, name)
 
 
@@ -222,8 +186,6 @@ def mcp_list(talk: "Conversation") -> None:
 @command("/mcp enable", "NAME", _servers)
 def mcp_enable(talk: "Conversation", name: str) -> None:
     """Log in to a server if need be, and connect it for this session."""
-    from wardian.cli.commands.mcp import log_in_if_needed
-
     if talk.prompt:
         log_in_if_needed(talk.client, name)
     # If it is connected already, what would be asked is about a change, which the user has not seen.
@@ -244,63 +206,3 @@ def mcp_info(talk: "Conversation", name: str) -> None:
     """Show a server and its tools."""
     info = talk.call("mcp_server_info", name=name, limit=50)
     _describe(talk, {key: info.get(key) for key in ("name", "state", "endpoint", "lastError", "tools", "declarations")})
-
-
-@command("/module list")
-def module_list(talk: "Conversation") -> None:
-    """List the ha: modules."""
-    rows = []
-    for each in talk.call("list_modules")["modules"]:
-        owner = "built in" if each.get("author") == "system" else "yours" if each.get("mutable", True) else "locked"
-        if not each.get("importAs", "").startswith("host:"):
-            rows.append((each["name"], owner, show.one_line(each.get("error") or each["description"], 200)))
-    talk.table(rows)
-
-
-@command("/module info", "NAME", _modules)
-def module_info(talk: "Conversation", name: str) -> None:
-    """Show a module's exports."""
-    info = talk.call("module_info", name=name)
-    talk.say(f"{info['importAs']}: {info['description']}\n\n{info['exports']}")
-
-
-@command("/module delete", "NAME", _modules)
-def module_delete(talk: "Conversation", name: str) -> None:
-    """Delete a module of yours. /undo brings it back."""
-    talk.say(talk.call("delete_module", 1, name=name)["message"])
-
-
-@command("/module lock", "NAME", _modules)
-def module_lock(talk: "Conversation", name: str) -> None:
-    """Keep the model from changing a module."""
-    _lock(talk, name, locked=True)
-
-
-@command("/module unlock", "NAME", _modules)
-def module_unlock(talk: "Conversation", name: str) -> None:
-    """Let the model change it again."""
-    _lock(talk, name, locked=False)
-
-
-def _lock(talk: "Conversation", name: str, locked: bool) -> None:
-    from wardian.cli.options import new_file
-    from wardian.documents.text import as_utf8
-    from wardian.tools import user_modules
-
-    if name not in _modules(talk):
-        raise UsageError(f"You have no module {name!r}. {suggest(name, _modules(talk))}")
-
-    def marked(text: str) -> bytes:
-        header, source = user_modules.split(text)
-        return user_modules.joined(header | {"mutable": str(not locked).lower()}, source).encode()
-
-    path = user_modules.path_of(talk.settings.home, name)
-    if _in_store(talk):
-        if (text := as_utf8(_stored(talk, lambda modules: modules.read(path.name)))) is None:
-            raise UsageError(f"The module {name} is not UTF-8 text. Store it again.")
-        data = marked(text.removeprefix("\ufeff").replace("\r\n", "\n"))
-        _stored(talk, lambda modules: modules.write(path.name, data))
-    else:
-        with new_file(str(path), force=True) as file:
-            file.write(marked(user_modules.read(talk.settings.home, name)))
-    talk.say(f"ha:{name} is {'locked' if locked else 'unlocked'}.")

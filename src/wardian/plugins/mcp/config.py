@@ -92,8 +92,8 @@ def parse(name: str, raw: Any) -> Entry:
     try:
         entry = msgspec.convert(given, Entry)
     except msgspec.ValidationError as error:
-        choices = {"method`": " Use oauth or client-credentials.", "flow`": " Use browser or device-code."}
-        raise refuse(f"{error}.{choices.get(str(error).rpartition('.')[2], '')}") from None
+        hint = " The method is oauth or client-credentials, and the flow is browser or device-code."
+        raise refuse(f"{error}.{hint * ('$.auth.' in str(error))}") from None
     if (bool(entry.command), bool(entry.url)) != (kind == "stdio", kind != "stdio"):
         raise refuse('give "command" for a stdio server or "url" for a remote one, and not both.')
     if auth := entry.auth:
