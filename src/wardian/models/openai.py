@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -147,12 +148,13 @@ class _Chunk(Struct):
 class ChunkReader:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
-        draft.before_finish = self._seal_details
         # These three give a call's number, from 1.
         self._by_index: dict[int | None, int] = {}
         self._by_id: dict[tuple[int | None, str | None], int] = {}
         self._numbers: dict[str, int] = {}
         self._details: list[tuple[Json, DraftReasoning]] = []
+        # Not a method: the cycle would keep the whole session until it was collected.
+        draft.before_finish = partial(_seal, self._details, self._numbers)
 
     def event(self, data: Json) -> None:
         chunk = msgspec.convert(data, _Chunk)
@@ -187,11 +189,6 @@ class ChunkReader:
             draft.say(text)
         for call in delta.tool_calls or ():
             self._add_call(call)
-
-    def _seal_details(self) -> None:
-        for fields, block in self._details:
-            block.after = 0, self._numbers.get(str(fields.get("id")), 0)
-            block.signature = [json.dumps(fields, ensure_ascii=False)]
 
     def _add_detail(self, piece: Json) -> None:
         """A block of text comes in pieces, and its signature with the last. It is valid only when joined again."""
@@ -234,6 +231,12 @@ class ChunkReader:
             raise Failure(f"The server gave up on the reply ({reason}). Try again.", "transient_dependency")
         self._draft.truncated |= reason == "length"
         self._draft.complete = True
+
+
+def _seal(details: list[tuple[Json, DraftReasoning]], numbers: dict[str, int]) -> None:
+    for fields, block in details:
+        block.after = 0, numbers.get(str(fields.get("id")), 0)
+        block.signature = [json.dumps(fields, ensure_ascii=False)]
 
 
 def _is_another(call: DraftCall, name: str, text: str) -> bool:
