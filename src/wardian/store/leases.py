@@ -72,11 +72,13 @@ class Leases:
 
     async def _release(self, session: str, token: int) -> None:
         db, ours = self._db, "id = ? AND token = ?"
-        async with db.transaction():
-            await db.many(f"UPDATE sessions SET owner = nullif(owner, ?) WHERE {ours}", [(self.me, session, token)])
-            # Only a row that has just been locked: a DELETE that waits for a poster's lock would miss its letter.
-            await db.many(f"DELETE FROM sessions WHERE {ours} AND owner IS NULL AND {_UNUSED}", [(session, token)])
-            db.announce(f"log:{session}")
+        let_go = f"UPDATE sessions SET owner = nullif(owner, ?) WHERE {ours}"
+        if not await db.rows(f"{let_go} AND head > 0 RETURNING head", self.me, session, token):
+            async with db.transaction():
+                await db.many(let_go, [(self.me, session, token)])
+                # Only a row that has just been locked: a DELETE that waits for a poster's lock would miss its letter.
+                await db.many(f"DELETE FROM sessions WHERE {ours} AND owner IS NULL AND {_UNUSED}", [(session, token)])
+        db.announce(f"log:{session}")
 
     async def claim(self, resources: dict[str, bool], holder: str) -> bool:
         """Take all of `resources` (name: exclusive) or none, so that two claimants cannot deadlock."""

@@ -4,10 +4,12 @@ import asyncio
 import os
 import sys
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, suppress
 from importlib.util import find_spec
+from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -65,6 +67,12 @@ def _submit(thread: ThreadPoolExecutor, work: Callable[[], T]) -> Future[T]:
         return done
 
 
+def _answer(waiters: list[asyncio.Future[bool]], synced: bool) -> None:
+    for waiter in waiters:
+        if not waiter.cancelled():
+            waiter.set_result(synced)
+
+
 class Sqlite(Database):
     dialect = "sqlite"
     path: Path
@@ -75,7 +83,8 @@ class Sqlite(Database):
         self._vectors = False
         self._wal: int | None = None
         self._syncer, self._chores = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
-        self._syncing: tuple[Future[bool], asyncio.Future[bool]] | None = None
+        self._syncing: Future[None] | None = None
+        self._unsynced: deque[asyncio.Future[bool]] = deque()
         self._checkpointed = self._version = 0
         self._polling: asyncio.AbstractEventLoop | None = None
         try:
@@ -180,11 +189,24 @@ class Sqlite(Database):
 
     async def sync(self) -> None:
         """`synchronous = FULL` would only add a sync of the write-ahead log. Callers share one that has not begun."""
-        if not self._syncing or self._syncing[0].running() or self._syncing[0].done():
-            work = _submit(self._syncer, self._sync_wal)
-            self._syncing = work, asyncio.wrap_future(work)
-        if not await asyncio.shield(self._syncing[1]):
+        loop = asyncio.get_running_loop()
+        self._unsynced.append(synced := loop.create_future())
+        loop.call_soon(self._begin_sync)  # After those whom the commit has woken, since they may want one too.
+        if not await synced:
             raise StoreError(f"The store {self.path} {_REMEDIES[apsw.SQLITE_IOERR]}.")
+
+    def _begin_sync(self) -> None:
+        if self._unsynced and (not self._syncing or self._syncing.running() or self._syncing.done()):
+            self._syncing = _submit(self._syncer, self._sync_for_all)
+
+    def _sync_for_all(self) -> None:
+        waiters, synced = [self._unsynced.popleft() for _ in range(len(self._unsynced))], False
+        try:
+            synced = bool(waiters) and self._sync_wal()
+        finally:
+            for loop, theirs in groupby(waiters, asyncio.Future.get_loop):
+                with suppress(RuntimeError):  # It has closed.
+                    loop.call_soon_threadsafe(_answer, [*theirs], synced)
 
     def _sync_wal(self) -> bool:
         with suppress(OSError):
@@ -256,6 +278,7 @@ class Sqlite(Database):
             self._vectors = True
 
     def close(self) -> None:
+        self._begin_sync()
         self._syncer.shutdown()
         self._chores.shutdown()
         if self._wal is not None:

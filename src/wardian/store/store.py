@@ -1,8 +1,8 @@
 """Reading the store. A session is written through its `Log`."""
 
 import time
-from collections.abc import AsyncIterator
-from contextlib import suppress
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, suppress
 from zlib import crc32
 
 import msgspec
@@ -138,7 +138,7 @@ class Store:
             await self.db.sync()
         return msgspec.json.decode(body, type=Result)
 
-    async def events(self, session: str, after: int = 0, before: int = END) -> AsyncIterator[Stored]:
+    async def events(self, session: str, after: int = 0, before: int = END) -> AsyncGenerator[Stored, None]:
         sql = """
             SELECT seq, at, run, version, crc, blob, coalesce(body, (
                 SELECT data FROM blobs JOIN sessions USING (user_id) WHERE id = session AND hash = blob
@@ -162,10 +162,11 @@ class Store:
 
     async def run_events(self, run: RunInfo) -> AsyncIterator[Stored]:
         """With any outcome of its writes that came after it had finished."""
-        async for stored in self.events(run.session, run.first_seq - 1):
-            yield stored
-            if isinstance(stored.event, RunFinished):
-                break
+        async with aclosing(self.events(run.session, run.first_seq - 1)) as events:
+            async for stored in events:
+                yield stored
+                if isinstance(stored.event, RunFinished):
+                    break
         sql = "SELECT seq FROM events WHERE session = ? AND seq > ? AND substr(body, 1, ?) = ? ORDER BY seq"
         for (seq,) in await self.db.rows(sql, run.session, stored.seq, len(_LATE), _LATE):
             async for late in self.events(run.session, seq - 1, seq + 1):
