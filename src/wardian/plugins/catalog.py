@@ -4,6 +4,7 @@ A built-in plugin's grant is its config. That of an MCP server or a custom plugi
 that were approved, so its modules follow from the log alone.
 """
 
+import os
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
@@ -29,7 +30,9 @@ def find_plugin(name: str) -> Plugin:
 
 
 def custom_names(config: Mapping[str, Any]) -> list[str]:
-    return sorted(path.parent.name for path in Path(config["plugins_dir"]).glob("*/plugin.json"))
+    if not os.path.isdir(folder := config["plugins_dir"]):  # Every run looks, and most people have none.
+        return []
+    return sorted(path.parent.name for path in Path(folder).glob("*/plugin.json"))
 
 
 def granted_modules(grants: Mapping[str, Config]) -> Modules:

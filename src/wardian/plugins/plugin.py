@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -61,7 +62,7 @@ class Plugin:
     resolve: Callable[[Context, Config, Config], Config] = real_folder
     scope: Callable[[Config], str] = _in_folder
 
-    @property
+    @cached_property
     def api(self) -> str:
         return f"host:{self.name}: " + "; ".join(function.signature for function in self.functions)
 
