@@ -3,9 +3,11 @@ import socket
 from contextlib import aclosing
 
 import pytest
+from loopback import say
 
 from wardian import Failure, tool
 from wardian.core.messages import AssistantMessage, Usage
+from wardian.models.catalog import PROVIDERS
 from wardian.models.model import Reply
 from wardian.testing import ScriptedModel, call, js
 
@@ -201,3 +203,15 @@ async def test_no_approval_opens_a_folder_that_the_operator_did_not_give(serve, 
     api = await serve(model=(model := ScriptedModel(wanted, "No.")), base_dir=base if given else None)
     assert (await api.chat())["status"] == "completed"
     assert "error" in model.results[0]
+
+
+async def test_hyphas_ways_to_ask_for_reasoning_and_for_a_provider_alone(serve, loopback):
+    loopback.answer = lambda request: say("Hi.")
+    api = await serve(model="openai:scripted")
+    for asked in "direct", "cot", {"method": "cot"}, {"method": "cot", "effort": "low"}, "high":
+        await api.chat(reasoning=asked)
+    sent = [request.get("reasoning_effort") for request in loopback.requests]
+    assert sent == [None, "medium", "medium", "low", "high"]
+    assert (await api.chat(provider="openai"))["model"] == PROVIDERS["openai"].default_model
+    for refused in {"reasoning": "tot"}, {"provider": "nobody"}:
+        assert await api.refusal("POST", "/chat", {"message": "go", **refused}) == (400, "VALIDATION_ERROR")

@@ -65,7 +65,7 @@ async def _recalled(
     from wardian.memory.recall import Reach, recall
     from wardian.runtime.memory import memory_of
 
-    reach = Reach.of(runs.settings.chosen, runs.app.spec, session)
+    reach = Reach.of(options, runs.app.spec, session)
     if not reach or options.model.startswith("local:"):
         return {}
 

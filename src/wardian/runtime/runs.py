@@ -191,6 +191,7 @@ class Runs:
             )
         model = state.options.model if self.app.has_model(state.options.model) else ""
         earlier = Options(model, base_dir=state.options.base_dir, confirm_writes=state.options.confirm_writes)
+        earlier = replace(earlier, memory=state.options.memory, memory_scope=state.options.memory_scope)
         options = self.options(earlier, state.options.limits.engine if state.user else "auto", needs_model=not calls)
 
         def tell(text: str) -> None:

@@ -10,22 +10,29 @@ from pydantic import Field
 from wardian.core import events as ev
 from wardian.core.failures import WardianError
 from wardian.core.result import Result
+from wardian.models.catalog import PROVIDERS
+from wardian.models.providers import HYPHA_NAMES
 from wardian.runtime.updates import Update
 from wardian.server.callers import Caller
 from wardian.server.http import KEEP_ALIVE, Body, EventStream, Id, Line, Refusal, frame, ok, refusal_of
 from wardian.server.live import at_rest
 from wardian.server.prompts import PromptRefs, instructions
 from wardian.server.routes.files import with_files
+from wardian.server.routes.memories import MemoryScope
 from wardian.server.routing import Who, routes
 from wardian.server.views import View, run_view
 from wardian.store.store import RunInfo
 
 router = routes("chat")
 Effort = Literal["low", "medium", "high", "xhigh"]
+Method = Literal["direct", "cot"]
+"""hypha's. Its methods that search among several answers are refused."""
+_EFFORTS = {"direct": None, "cot": "medium"}
 
 
 class Reasoning(Body):
-    effort: Effort
+    effort: Effort | None = None
+    method: Method = "direct"
 
 
 class Cache(Body):
@@ -42,18 +49,29 @@ class Chat(Body):
     prompt_refs: PromptRefs = ()
     skills: list[Line] = Field([], max_length=20)
     attachments: list[str] = Field([], max_length=100, description="Paths that were uploaded to the session.")
-    reasoning: Effort | Reasoning | None = None
+    reasoning: Literal[Effort, Method] | Reasoning | None = None
     cache: bool | Cache = True
+    memory_scope: MemoryScope | None = None
+
+
+def _model(provider: str | None, model: str | None) -> str | None:
+    if not provider:
+        return model
+    if model:
+        return f"{provider}:{model.removeprefix(f'{provider}:')}"
+    if known := PROVIDERS.get(HYPHA_NAMES.get(provider, provider)):
+        return f"{provider}:{known.default_model}"
+    raise Refusal(400, f"The provider {provider!r} has no default model. Name a model too.")
 
 
 async def _start(caller: Caller, body: Chat) -> Result:
     session = body.session_id and await caller.session(body.session_id, new=True)
-    if body.provider and not body.model:
-        raise Refusal(400, "provider needs a model.")
-    prefix = f"{body.provider}:" if body.provider else ""
+    how = body.reasoning
+    effort = (how.effort or how.method if isinstance(how, Reasoning) else how) or "direct"
     settings = {
-        "model": caller.model(body.model and prefix + body.model.removeprefix(prefix)),
-        "reasoning_effort": body.reasoning.effort if isinstance(body.reasoning, Reasoning) else body.reasoning,
+        "model": caller.model(_model(body.provider, body.model)),
+        "reasoning_effort": _EFFORTS.get(effort, effort),
+        "memory_scope": body.memory_scope,
         "no_cache": not (body.cache.enabled if isinstance(body.cache, Cache) else body.cache) or None,
     }
     prompt, images = await with_files(caller, session, body.message, body.attachments)
