@@ -155,3 +155,13 @@ async def test_what_can_have_no_effect_is_refused_by_name(serve):
     ):
         reply = await api.send("POST", START, body, {"Idempotency-Key": "key"})
         assert named in reply.json()["error"]["message"]
+
+
+async def test_priority_orders_the_skills_that_are_suggested(serve):
+    api = await serve(model=(model := ScriptedModel("ok")))
+    for name in "one", "two":
+        content = f"---\nname: {name}\npriority: 1\ntriggers: [zebra]\n---\nGuide {name}.\npriority: high"
+        await api.post("/skills/install", {"source": "inline", "content": content})
+    assert (await api.data("PATCH", "/skills/two", {"priority": 5}))["priority"] == 5
+    await api.chat("A zebra")
+    assert said(model).index("Guide two.\npriority: high") < said(model).index("Guide one.")

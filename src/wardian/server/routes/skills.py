@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from hashlib import sha256
 from pathlib import Path as File
 from tempfile import TemporaryDirectory
@@ -46,7 +47,8 @@ def _find(caller: Caller, name: str, own: bool = False) -> Skill:
 def _view(skill: Skill) -> View:
     return {
         "id": skill.name, "name": skill.name, "description": skill.description, "triggers": skill.triggers,
-        "allowedTools": skill.allowed_tools, "source": "bundled" if skill.bundled else "installed",
+        "priority": skill.priority, "allowedTools": skill.allowed_tools,
+        "source": "bundled" if skill.bundled else "installed",
         "enabled": skill.path.parent.parent.name != shared.DISABLED,
     }  # fmt: skip
 
@@ -137,14 +139,28 @@ async def install_skill(body: Install, caller: Admin) -> Response:
         file = library.load(str(_folder(caller, body.activate))).file_of(name)
         if (held := [s.name for s in _skills(caller).values() if s.path == file]) and held != [name]:
             raise Failure(f"The folder {name} holds the skill {held[0]}. Rename one.")
-        with explained(str(file)):
-            file.parent.mkdir(parents=True, exist_ok=True)
-            (draft := file.with_name(".incoming")).write_bytes(data)
-            draft.replace(file)
+        _write(file, data)
     except Failure as failure:
         raise Refusal(400, f"The skill cannot be installed. {failure}", "SKILL_INVALID") from None
     await shared.publish(caller.store, caller.user, file, data)
     return ok(_view(_find(caller, name)) | {"sha256": sha256(data).hexdigest()}, 201)
+
+
+def _write(file: File, data: bytes) -> None:
+    with explained(str(file)):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        (draft := file.with_name(".incoming")).write_bytes(data)
+        draft.replace(file)
+
+
+def _with_priority(text: str, priority: int) -> str:
+    """The rest of the file stays as its author wrote it."""
+    opening, *lines = text.strip().splitlines()
+    end = [line.rstrip() for line in lines].index("---")
+    first = next((line for line in lines[:end] if line.strip() and line[0] != "#"), "")
+    indent = first.removesuffix(first.lstrip())
+    kept = [line for line in lines[:end] if not re.match(rf"(?i){indent}[\"']?priority[\"']?\s*:", line)]
+    return "\n".join([opening, *kept, f"{indent}priority: {priority}", *lines[end:], ""])
 
 
 def _move(caller: Caller, skill: Skill, enabled: bool) -> None:
@@ -157,13 +173,18 @@ def _move(caller: Caller, skill: Skill, enabled: bool) -> None:
             folder.rename(target)
 
 
-class Toggle(Body):
-    enabled: bool
+class Change(Body):
+    enabled: bool | None = None
+    priority: int | None = Field(None, gt=-(10**9), lt=10**9, description="The higher is suggested first.")
 
 
 @router.patch("/{name}")
-async def toggle_skill(name: Name, body: Toggle, caller: Admin) -> Response:
-    _move(caller, _find(caller, name, own=True), body.enabled)
+async def change_skill(name: Name, body: Change, caller: Admin) -> Response:
+    skill = _find(caller, name, own=True)
+    if body.priority is not None:
+        _write(skill.path, _with_priority(library.text_of(skill.path), body.priority).encode())
+    if body.enabled is not None:
+        _move(caller, skill, body.enabled)
     moved = _find(caller, name)
     await shared.publish(caller.store, caller.user, moved.path, moved.path.read_bytes())
     return ok(_view(moved))
