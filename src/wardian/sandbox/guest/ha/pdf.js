@@ -15,18 +15,10 @@ import { extent, size } from "wardian:pdf-elements";
 export { addContent, createDocument, estimateHeight, exportToFile, validateDocument } from "wardian:pdf-document";
 export { contentPage, markdown, markdownToPdf, quotePage, titlePage, twoColumnPage } from "wardian:pdf-pages";
 export { addFooter, addPageNumbers, addWatermark } from "wardian:pdf-pages";
-export {
-  bulletList,
-  heading,
-  numberedList,
-  paragraph,
-  richText,
-  sectionHeading,
-  textBlock,
-} from "wardian:pdf-elements";
-export { calloutBox, codeBlock, columns, image, link, metricCard, quote, twoColumn } from "wardian:pdf-elements";
-export { jobEntry, letterhead, pageBreak, rule, signatureLine, spacer, tableOfContents } from "wardian:pdf-elements";
-export { isPdfElement } from "wardian:pdf-elements";
+export { bulletList, heading, link, numberedList, paragraph, richText, sectionHeading } from "wardian:pdf-elements";
+export { isPdfElement, pageBreak, rule, spacer, textBlock } from "wardian:pdf-elements";
+export { calloutBox, codeBlock, columns, image, metricCard, quote, twoColumn } from "wardian:pdf-panels";
+export { jobEntry, letterhead, signatureLine, tableOfContents } from "wardian:pdf-letters";
 export { comparisonTable, kvTable, table, TABLE_STYLES } from "wardian:pdf-tables";
 export { DEFAULT_MARGINS, PAGE_SIZES } from "wardian:paper";
 export { registerCustomFont, restoreDocument, serializeDocument } from "wardian:pdf-document";

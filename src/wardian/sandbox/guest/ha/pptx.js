@@ -22,9 +22,11 @@ export {
 export { markdownToPptx } from "wardian:slide-markdown";
 export {
   titleSlide, sectionSlide, contentSlide, twoColumnSlide, comparisonSlide, chartSlide, customSlide, blankSlide,
-  heroSlide, statGridSlide, imageGridSlide, quoteSlide, bigNumberSlide, architectureDiagramSlide, codeWalkthroughSlide,
-  beforeAfterSlide, processFlowSlide, addSlidesFromConfig, quickDeck,
+  codeWalkthroughSlide, beforeAfterSlide,
 } from "wardian:slide-builders";
+export { heroSlide, statGridSlide, imageGridSlide, quoteSlide, bigNumberSlide } from "wardian:slide-displays";
+export { architectureDiagramSlide, processFlowSlide } from "wardian:slide-diagrams";
+export { addSlidesFromConfig, quickDeck } from "wardian:slide-outline";
 export {
   textBox, rect, circle, bulletList, numberedList, statBox, line, arrow, callout, icon, svgPath, richText, panel, card,
   codeBlock, imagePlaceholder, overlay, gradientOverlay, hyperlink, embedImage, embedImageFromUrl, fetchAndEmbed,

@@ -11,7 +11,7 @@ export const MAX_SERIES = 24;
 export const MAX_CATEGORIES = 100;
 
 /** @type {Reader} */
-function point(value, name) {
+export function point(value, name) {
   if (value === null || value === undefined) return null;
   if (Number.isFinite(value)) return value;
   throw new TypeError(`${name} must be a finite number, or null for a gap, not ${describe(value)}.`);

@@ -1,7 +1,7 @@
-// The elements of ha:pdf, each a few of the parts in documents/pdf/description.py.
+// The text elements of ha:pdf, each a few of the parts in documents/pdf/description.py, and what all elements share.
 
 import { describe } from "wardian:check";
-import { bytes, colour, flag, integer, listOf, number, oneOf, readOptions, record, text } from "wardian:options";
+import { colour, flag, integer, listOf, number, oneOf, readOptions, record, text } from "wardian:options";
 
 /** @typedef {{ builder: string }} Element Goes into addContent. */
 /** @typedef {{ spaceBefore?: number, spaceAfter?: number }} Spacing */
@@ -15,8 +15,8 @@ export const extent = number(1, 14400);
 export const side = oneOf("left", "center", "right");
 
 const align = oneOf("left", "center", "right", "justify");
-const lineHeight = number(0.8, 4);
-const SPACING = { spaceBefore: length, spaceAfter: length };
+export const lineHeight = number(0.8, 4);
+export const SPACING = { spaceBefore: length, spaceAfter: length };
 const TEXT_STYLE = { fontSize: size, font: text, color: colour, lineHeight, ...SPACING };
 const HEADING_SIZES = [24, 17, 13.5, 11.5, 11, 10];
 
@@ -114,7 +114,7 @@ function listItems(items, kind) {
 }
 
 /** @type {Reader} */
-const items = listOf((value, name) => (Array.isArray(value) ? items : text)(value, name));
+export const items = listOf((value, name) => (Array.isArray(value) ? items : text)(value, name));
 const LIST = { "items*": items, indent: length, ...TEXT_STYLE };
 
 /**
@@ -167,138 +167,6 @@ export function textBlock(options) {
 }
 
 /**
- * Code in a panel. Indentation is kept and long lines wrap.
- * @param {Spacing & { code: string, fontSize?: number, lineHeight?: number, bgColor?: string, fgColor?: string,
- *   borderColor?: string, padding?: number }} options
- * @returns {Element}
- */
-export function codeBlock(options) {
-  const colours = { bgColor: colour, fgColor: colour, borderColor: colour };
-  const readers = { "code*": text, fontSize: size, lineHeight, ...colours, padding: length, ...SPACING };
-  const { code, bgColor = "surface", fgColor, borderColor, padding = 10, ...style } = readOptions(
-    "codeBlock",
-    options,
-    readers,
-  );
-  return part("codeBlock", "box", {
-    ...{ font: "Courier", fontSize: 9, lineHeight: 1.4, spaceBefore: 6, spaceAfter: 12, keep: true, ...style },
-    ...{ fill: bgColor, color: fgColor, border: borderColor, padding: Array(4).fill(padding) },
-    children: [line(code.replace(/\r?\n$/, ""), { align: "left" })],
-  });
-}
-
-/** @param {Element[]} children @param {object} [style] */
-export function quoted(children, style) {
-  const look = { bar: "accent", padding: [2, 0, 2, 14], spaceBefore: 10, spaceAfter: 12 };
-  return part("quote", "box", { ...look, ...style, children });
-}
-
-/**
- * A quotation beside a coloured bar, in italics by default.
- * @param {Spacing & { text: string, author?: string, fontSize?: number, accentColor?: string, italic?: boolean,
- *   lineHeight?: number }} options
- * @returns {Element}
- */
-export function quote(options) {
-  const readers = { "text*": text, author: text, fontSize: size, accentColor: colour, italic: flag, lineHeight };
-  const read = readOptions("quote", options, { ...readers, ...SPACING });
-  const { text: words, author, accentColor = "accent", italic = true, fontSize = 12.5, ...style } = read;
-  const source = lineIf(author && `— ${author}`, { color: "muted", fontSize: fontSize * 0.8, spaceBefore: 4 });
-  return quoted([line(words, { italic, fontSize }), ...source], { bar: accentColor, keep: true, ...style });
-}
-
-/**
- * A tinted panel for a note or a warning.
- * @param {Spacing & { text: string, title?: string, bgColor?: string, borderColor?: string, textColor?: string,
- *   titleColor?: string, fontSize?: number, font?: string }} options
- * @returns {Element}
- */
-export function calloutBox(options) {
-  const colours = { bgColor: colour, borderColor: colour, textColor: colour, titleColor: colour };
-  const readers = { "text*": text, title: text, ...colours, fontSize: size, font: text, ...SPACING };
-  const read = readOptions("calloutBox", options, readers);
-  const { text: words, title, bgColor = "tint", borderColor = "accent", textColor, titleColor, ...style } = read;
-  return part("calloutBox", "box", {
-    ...{ fontSize: 10.5, spaceBefore: 10, spaceAfter: 12, keep: true, padding: [10, 14, 10, 14], ...style },
-    ...{ fill: bgColor, bar: borderColor, color: textColor },
-    children: [...lineIf(title, { bold: true, color: titleColor, spaceAfter: 2, keepWithNext: true }), line(words)],
-  });
-}
-
-/**
- * A large figure with its label; put several in columns. `change` is green after + and red after -.
- * @param {{ value: string | number, label: string, change?: string, color?: string, bgColor?: string,
- *   width?: number }} options
- * @returns {Element}
- */
-export function metricCard(options) {
-  const readers = { "value*": text, "label*": text, change: text, color: colour, bgColor: colour, width: extent };
-  const { value, label, change, color = "accent", bgColor = "surface", width } = readOptions(
-    "metricCard",
-    options,
-    readers,
-  );
-  const trend = /^[+▲↑]/.test(change) ? "good" : /^[-−▼↓]/.test(change) ? "bad" : "muted";
-  return part("metricCard", "box", {
-    ...{
-      fill: bgColor,
-      width,
-      keep: true,
-      padding: [12, 10, 12, 12],
-      lineHeight: 1.25,
-      spaceBefore: 6,
-      spaceAfter: 12,
-    },
-    children: [
-      line(value, { fontSize: 22, bold: true, color, shrink: true }),
-      line(label, { fontSize: 9.5, color: "muted", spaceBefore: 1 }),
-      ...lineIf(change, { fontSize: 9.5, bold: true, color: trend, spaceBefore: 5 }),
-    ],
-  });
-}
-
-/**
- * A PNG, JPEG, GIF, WebP, BMP or TIFF. It keeps its proportions, within width, height and the page.
- * @param {{ data: Uint8Array, width?: number, height?: number, align?: Align, caption?: string,
- *   captionFontSize?: number, alt?: string }} options
- * @returns {Element}
- */
-export function image(options) {
-  const readers = { "data*": bytes, width: extent, height: extent, align: side, caption: text, captionFontSize: size };
-  const { caption, captionFontSize = 9, ...picture } = readOptions("image", options, { ...readers, alt: text });
-  const style = { fontSize: captionFontSize, color: "muted", align: picture.align ?? "center", spaceBefore: 5 };
-  const children = [
-    part("image", "picture", { alt: caption, ...picture, keepWithNext: !!caption }),
-    ...lineIf(caption, style),
-  ];
-  return part("image", "box", { spaceBefore: 8, spaceAfter: 12, children });
-}
-
-/**
- * Two columns of elements. `ratio` is the left one's share, 0.5 by default.
- * @param {Spacing & { left: Element[], right: Element[], gap?: number, ratio?: number }} options
- * @returns {Element}
- */
-export function twoColumn(options) {
-  const readers = { "left*": column, "right*": column, gap: length, ratio: number(0.05, 0.95), ...SPACING };
-  const { left, right, ratio = 0.5, ...style } = readOptions("twoColumn", options, readers);
-  const look = { gap: 22, spaceBefore: 8, spaceAfter: 12 };
-  return part("twoColumn", "columns", { ...look, ...style, cols: [left, right], widths: [ratio, 1 - ratio] });
-}
-
-/**
- * Columns of elements. `widths` are proportions.
- * @param {Spacing & { cols: Element[][], widths?: number[], gap?: number }} options
- * @returns {Element}
- */
-export function columns(options) {
-  const readers = { "cols*": listOf(column, { nonEmpty: true }), widths: listOf(number(0.01, 14400)), gap: length };
-  const { cols, widths = cols.map(() => 1), ...style } = readOptions("columns", options, { ...readers, ...SPACING });
-  if (widths.length !== cols.length) throw new RangeError(`columns: ${cols.length} cols need ${cols.length} widths.`);
-  return part("columns", "columns", { gap: 12, spaceBefore: 12, spaceAfter: 14, ...style, cols, widths });
-}
-
-/**
  * A horizontal line.
  * @param {{ thickness?: number, color?: string, marginTop?: number, marginBottom?: number }} [options]
  * @returns {Element}
@@ -322,81 +190,6 @@ export function link(options) {
     throw new TypeError(`link: url must be an https://, http://, mailto: or tel: address, not ${describe(url)}.`);
   }
   return part("link", "text", { spaceAfter: 8, ...style, runs: [{ text: words, link: address, color }] });
-}
-
-/**
- * Room to sign, a line, and a name under it.
- * @param {Spacing & { name: string, title?: string, lineWidth?: number, spaceAbove?: number,
- *   fontSize?: number }} options lineWidth is the line's length.
- * @returns {Element}
- */
-export function signatureLine(options) {
-  const readers = { "name*": text, title: text, lineWidth: extent, spaceAbove: length, fontSize: size, ...SPACING };
-  const { name, title, lineWidth = 200, spaceAbove = 40, ...style } = readOptions("signatureLine", options, readers);
-  return part("signatureLine", "box", {
-    ...{ fontSize: 10, lineHeight: 1.3, spaceAfter: 10, keep: true, padding: [spaceAbove, 0, 0, 0], ...style },
-    children: [
-      part("rule", "rule", { width: lineWidth, color: "muted", thickness: 0.75, spaceAfter: 5 }),
-      line(name, { bold: true }),
-      ...lineIf(title, { color: "muted" }),
-    ],
-  });
-}
-
-/**
- * One position in a CV.
- * @param {{ title: string, company: string, dates: string, bullets: string[], fontSize?: number }} options
- * @returns {Element[]}
- */
-export function jobEntry(options) {
-  const readers = { "title*": text, "company*": text, "dates*": text, "bullets*": items, fontSize: size };
-  const { title, company, dates, bullets, fontSize = 10.5 } = readOptions("jobEntry", options, readers);
-  const style = { fontSize, keepWithNext: true };
-  const tail = { text: dates, color: "muted" };
-  return [
-    part("jobEntry", "text", { ...style, runs: [{ text: title, bold: true }], tail, spaceBefore: 10 }),
-    line(company, { ...style, color: "accent", spaceAfter: 3 }),
-    bulletList({ items: bullets, fontSize }),
-  ];
-}
-
-/**
- * A company's name and address above a rule.
- * @param {{ companyName: string, address?: string[], phone?: string, email?: string, color?: string }} options
- * @returns {Element[]}
- */
-export function letterhead(options) {
-  const lines = (/** @type {unknown} */ value, /** @type {string} */ name) => listOf(text)([value].flat(), name);
-  const readers = { "companyName*": text, address: lines, phone: text, email: text, color: colour };
-  const { companyName, address = [], phone, email, color = "accent" } = readOptions("letterhead", options, readers);
-  const contact = [...address, [phone, email].filter(Boolean).join("  ·  ")].filter(Boolean).join("\n");
-  return [
-    line(companyName, { fontSize: 20, bold: true, color, lineHeight: 1.2, spaceAfter: 4 }),
-    ...lineIf(contact, { fontSize: 9.5, color: "muted", lineHeight: 1.35 }),
-    part("letterhead", "rule", { thickness: 1.5, color, spaceBefore: 10, spaceAfter: 20 }),
-  ];
-}
-
-/**
- * Titles with dots to their page numbers. Level 0 or 1, whichever is lowest, is not indented.
- * @param {{ entries: { title: string, page: number | string, level?: number }[], heading?: string,
- *   fontSize?: number }} options
- * @returns {Element[]}
- */
-export function tableOfContents(options) {
-  const entry = record({ "title*": text, "page*": text, level: integer(0, 6) });
-  const read = readOptions("tableOfContents", options, { "entries*": listOf(entry), heading: text, fontSize: size });
-  /** @type {{ title: string, page: string, level?: number }[]} */
-  const entries = read.entries;
-  const unset = entries.some((each) => each.level === undefined);
-  const top = entries.reduce((least, each) => Math.min(least, each.level ?? 0), unset ? 0 : 6);
-  const rows = entries.map(({ title, page, level = top }) =>
-    part("tableOfContents", "box", {
-      ...{ fontSize: read.fontSize, padding: [0, 0, 0, 16 * (level - top)], spaceBefore: level > top ? 3 : 7 },
-      children: [line(title, { bold: level === top, tail: { text: page }, leader: "." })],
-    })
-  );
-  return [...lineIf(read.heading ?? "Contents", headingStyle(1)), ...rows, spacer(10)];
 }
 
 /**

@@ -2,17 +2,10 @@
 
 import { markdownToBlocks } from "wardian:blocks";
 import { anything, colour, flag, integer, number, oneOf, readOptions, text } from "wardian:options";
-import {
-  addContent,
-  createDocument,
-  DOCUMENT,
-  exportToFile,
-  margins,
-  newSection,
-  stateOf,
-  theme,
-} from "wardian:pdf-document";
+import { addContent, createDocument, DOCUMENT, exportToFile, margins, newSection } from "wardian:pdf-document";
+import { stateOf, theme } from "wardian:pdf-document";
 import * as e from "wardian:pdf-elements";
+import { codeBlock, image, quoted, twoColumn } from "wardian:pdf-panels";
 import { tabulated } from "wardian:pdf-tables";
 
 /** @typedef {import("wardian:pdf-elements").Element} Element */
@@ -76,7 +69,7 @@ export function contentPage(doc, options) {
 export function twoColumnPage(doc, options) {
   const readers = { "title*": text, "left*": e.column, "right*": e.column, gap: e.length, margins };
   const { title, margins: around, ...both } = readOptions("twoColumnPage", options, readers);
-  contentPage(doc, { title, content: [e.twoColumn(both)], margins: around });
+  contentPage(doc, { title, content: [twoColumn(both)], margins: around });
 }
 
 /**
@@ -93,7 +86,7 @@ export function quotePage(doc, options) {
     ...e.lineIf(author, { fontSize: 13, bold: true }),
     ...e.lineIf(role, { color: "muted" }),
   ];
-  addContent(doc, [e.quoted(lines, { padding: [4, 0, 4, 26] })], { verticalCenter: true });
+  addContent(doc, [quoted(lines, { padding: [4, 0, 4, 26] })], { verticalCenter: true });
 }
 
 const STAMP = { fontSize: e.size, skipPages: integer(0) };
@@ -156,11 +149,11 @@ function fromBlocks(blocks, depth) {
       case "table":
         return tabulated("table", { header: block.header, rows: block.rows, columnAlign: block.align });
       case "code":
-        return e.codeBlock({ code: block.text });
+        return codeBlock({ code: block.text });
       case "quote":
-        return e.quoted(fromBlocks(block.blocks, 0));
+        return quoted(fromBlocks(block.blocks, 0));
       case "image":
-        return e.image({ data: block.data, alt: block.alt, caption: block.caption });
+        return image({ data: block.data, alt: block.alt, caption: block.caption });
       default:
         return block.type === "rule" ? e.rule() : e.pageBreak();
     }

@@ -1,6 +1,6 @@
 // The options of a sheet's features. documents/xlsx/ renders what these readers give.
 
-import { checkChart, CHART_OPTIONS } from "wardian:charts";
+import { checkChart, CHART_OPTIONS, point } from "wardian:charts";
 import { area, cell, dateToSerial, label, LOOK, range } from "wardian:cells";
 import { anything, colour, flag, integer, listOf, number, oneOf, readOptions, record } from "wardian:options";
 
@@ -110,8 +110,6 @@ export function validation(given, usage) {
 /** @param {Reader} item @returns {Reader} */
 const rangeOrList = (item) => (value, name) =>
   typeof value === "string" ? range(value, name) : listOf(item, { nonEmpty: true })(value, name);
-/** @type {Reader} */
-const point = (value, name) => (value === null || value === undefined ? null : number()(value, name));
 
 const CHART = {
   type: oneOf("column", "bar", "line", "area", "pie", "doughnut"),
