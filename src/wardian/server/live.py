@@ -77,12 +77,13 @@ class Live:
             return info
 
     async def follow(
-        self, session: str, run: str, after: int = 0
+        self, session: str, run: str, after: int = 0, *, patient: bool = False
     ) -> AsyncGenerator[tuple[RunInfo | None, Batch], None]:
         """Its events beyond `after`, with the text of each reply ahead of the event that stores it, until it finishes.
 
         A batch comes with how the run stood before it was read, if that is known and nothing is left to read. Nothing
-        at all is yielded now and then, so that the connection can be kept alive.
+        at all is yielded now and then, so that the connection can be kept alive. A run that is set aside
+        is refused, unless the reader is `patient`.
         """
         store, place, info = self._store, _Place(session, run, after, after), None
         log, status = f"log:{session}", f"status:{session}"
@@ -110,7 +111,7 @@ class Live:
                     if info.finished:
                         return
                 self._check_open(run)
-                if looked:
+                if looked and not patient:
                     await self._check_moving(session, run)
                 if not await turns.changed(change, KEEP_ALIVE_SECONDS):
                     moved.set()
