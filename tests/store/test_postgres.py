@@ -111,7 +111,8 @@ async def test_a_commit_is_one_round_trip(store, monkeypatch):
             log.append(event)
         log.settle(1)
         await log.commit(sync=True)
-        assert len([sql for sql in sent if b"NOTIFY" not in sql]) == 1
+        # Text sets up a connection, which the announcer may be opening.
+        assert len([sql for sql in sent if isinstance(sql, bytes) and b"NOTIFY" not in sql]) == 1
 
 
 @on_postgres
