@@ -21,14 +21,19 @@ class Commands(Runs):
         return Artifacts(self.store, self.user)
 
     async def listed(
-        self, session: str | None = None, requests: bool = False, limit: int = END, after: tuple[int, int] | None = None
+        self,
+        session: str | None = None,
+        requests: bool = False,
+        limit: int = END,
+        last: RunInfo | None = None,
+        only: str = "",
     ) -> list[RunInfo]:
-        """Newest first. `requests` leaves only this agent's prompts."""
+        """Newest first, after `last`. `requests` leaves only this agent's prompts. `only` is a condition in SQL."""
         # The || keeps the planner on the session's index.
         where = {"user_id || ''": self.user, "session": session} if session else {"user_id": self.user}
         where |= {"agent": self.app.spec.name, "kind": "prompt"} if requests else {}
-        columns = " AND ".join(f"{column} = ?" for column in where)
-        return await self.store.runs(columns, *where.values(), limit=limit, after=after)
+        sql = " AND ".join(filter(None, [*(f"{column} = ?" for column in where), only]))
+        return await self.store.runs(sql, *where.values(), limit=limit, after=(last.started, last.n) if last else None)
 
     async def standing(self, session: str | None) -> tuple[str, int]:
         """The session's model, and the tokens in its context."""

@@ -45,7 +45,9 @@ def until_stopped(work: Callable[["asyncio.Event"], Awaitable[None]]) -> None:
             await close_all()
 
     logging.basicConfig(format="%(asctime)s %(message)s")
-    gc.set_threshold(50_000, 20, 20)  # Hundreds of runs at once would set off full collections all the time.
+    # A run under way holds some 250 objects and leaves no cycles, so a lower threshold would only pause it for nothing.
+    gc.set_threshold(250_000, 10, 10)
+    gc.freeze()
     asyncio.run(main())
 
 

@@ -61,12 +61,8 @@ async def list_runs(
     before: Annotated[Id | None, Query(description="The last id of the page before.")] = None,
 ) -> Response:
     """Newest first."""
-    # The || keeps the planner on the session's index.
-    where, values = ("session = ? AND user_id || '' = ?", [session]) if session else ("user_id = ?", [])
     last = await caller.run(before) if before else None
-    after = (last.started, last.n) if last else None
-    where += f" AND {_WHERE[status]}" if status else ""
-    found = await caller.store.runs(where, *values, caller.user, limit=limit, after=after)
+    found = await caller.runs.listed(session, limit=limit, last=last, only=_WHERE[status] if status else "")
     return ok([await run_view(caller.store, info) for info in found])
 
 

@@ -32,8 +32,7 @@ async def list_runs(
     limit: Limit = 100,
     before: Annotated[Id | None, Query(description="The last id of the page before.")] = None,
 ) -> Response:
-    last = await caller.run(before) if before else None
-    return ok(await caller.runs.listed(session, requests, limit, (last.started, last.n) if last else None))
+    return ok(await caller.runs.listed(session, requests, limit, await caller.run(before) if before else None))
 
 
 @router.get("/latest")

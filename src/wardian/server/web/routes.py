@@ -100,8 +100,7 @@ async def get_run(run: RunId, caller: Who) -> Response:
 async def get_turns(session: SessionId, caller: Who, before: Annotated[Id | None, Query()] = None) -> Response:
     """The latest runs, or those `before` one, oldest first."""
     last = await caller.run(before) if before else None
-    after = (last.started, last.n) if last else None
-    found = await caller.store.runs("session = ?", await caller.session(session), limit=TURNS + 1, after=after)
+    found = await caller.runs.listed(await caller.session(session), limit=TURNS + 1, last=last)
     views = [await _whole(caller, Timeline(caller.store, info)) for info in reversed(found[:TURNS])]
     state = (await caller.store.fold(session))[0]
     chosen = {"model": state.options.model, "pack": state.agent.process and state.agent.process.pack}
@@ -116,7 +115,7 @@ async def stream_run(run: RunId, caller: Who) -> Response:
 async def _changes(caller: Caller, timeline: Timeline) -> AsyncGenerator[bytes, None]:
     """The whole view, then the items and fields that have changed."""
     sent, draft = View(), ""
-    async with aclosing(caller.server.live.follow(timeline.info.session, timeline.info.id)) as batches:
+    async with aclosing(caller.server.live.follow(timeline.info.session, timeline.info.id, patient=True)) as batches:
         try:
             async for info, batch in batches:
                 began = time.monotonic()
