@@ -1,8 +1,8 @@
-"""CPU time of a search of 100,000 memories, beside LangGraph's SQLite store: `memory.py [COUNT]`.
+"""CPU time of a search of 100 to 100,000 memories, beside LangGraph's SQLite store: `memory.py [COUNT …]`.
 
 Both get the same texts and the same 384-dimensional vectors, made beforehand, so no model's time is counted.
 LangGraph's store has no keyword search; its one way to search by text is by vector. It runs under PEERS_PYTHON, or this
-interpreter.
+interpreter. Exits 1 if a search by vector is not twice as fast, or one by keyword takes over 10 ms.
 """
 
 import asyncio
@@ -18,6 +18,7 @@ from statistics import median
 import numpy as np
 
 VOCABULARY, DIMENSIONS, QUERIES, TOP = 30_000, 384, 40, 10
+SIZES = 100, 500, 2000, 10_000, 100_000
 random = np.random.default_rng(7)
 WORDS = [f"w{number}x" for number in range(VOCABULARY)]
 MEANINGS = dict(zip(WORDS, random.standard_normal((VOCABULARY, DIMENSIONS), dtype=np.float32), strict=True))
@@ -25,6 +26,7 @@ MEANINGS = dict(zip(WORDS, random.standard_normal((VOCABULARY, DIMENSIONS), dtyp
 
 def data(count):
     """Words follow Zipf's law, from below the rank of stop words. A query is four words of some memory."""
+    random = np.random.default_rng(count)
     weights = 1 / (np.arange(VOCABULARY) + 20)
     drawn = random.choice(VOCABULARY, (count, 12), p=weights / weights.sum())
     texts = [f"The user said that {' '.join(WORDS[n] for n in row)}" for row in drawn]
@@ -54,7 +56,7 @@ def langgraph(texts, queries, folder):
         for start in range(0, len(texts), 1000):
             store.batch([PutOp(("u",), str(start + n), {"text": t}) for n, t in enumerate(texts[start : start + 1000])])
         times = []
-        for query in queries[:8]:
+        for query in queries if len(texts) <= 10_000 else queries[:8]:
             began = time.process_time()
             assert store.search(("u",), query=query, limit=TOP)
             times.append(time.process_time() - began)
@@ -101,23 +103,27 @@ async def wardian(texts, queries, folder):
         began = time.process_time()
         for query in queries:
             await memory.add(query)
-        print(f"add, with its vector: {(time.process_time() - began) / len(queries) * 1000:.1f} ms")
+        print(f"  add, with its vector: {(time.process_time() - began) / len(queries) * 1000:.1f} ms")
     return figures
 
 
-def main(count="100000", peer=None):
-    texts, queries = data(int(count))
+def compare(count):
+    print(f"{count:,} memories")
     with tempfile.TemporaryDirectory() as folder:
-        if peer:
-            return print(langgraph(texts, queries, folder))
-        figures = asyncio.run(wardian(texts, queries, folder))
-    command = [os.environ.get("PEERS_PYTHON", sys.executable), Path(__file__), count, "peer"]
+        figures = asyncio.run(wardian(*data(count), folder))
+    command = [os.environ.get("PEERS_PYTHON", sys.executable), Path(__file__), "peer", str(count)]
     theirs = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-    print(f"LangGraph, by vector: {theirs:.1f} ms")
+    print(f"  LangGraph, by vector: {theirs:.2f} ms")
     for name, (middle, worst, found) in figures.items():
-        print(f"{name}: {middle:.1f} ms (worst {worst:.1f}), {theirs / middle:.1f} times as fast; found {found:.0%}")
-    return int(any(theirs < 2 * middle for middle, _, _ in figures.values()))
+        print(f"  {name}: {middle:.2f} ms (worst {worst:.1f}), {theirs / middle:.1f} times as fast; found {found:.0%}")
+    by_keyword = max(middle for name, (middle, _, _) in figures.items() if name.startswith("keyword"))
+    return theirs >= 2 * figures["semantic"][0] and by_keyword <= 10
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    if sys.argv[1:2] == ["peer"]:
+        with tempfile.TemporaryDirectory() as folder:
+            print(langgraph(*data(int(sys.argv[2])), folder))
+    else:
+        met = [compare(int(count)) for count in sys.argv[1:] or SIZES]
+        sys.exit(not all(met))

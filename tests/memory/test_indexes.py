@@ -1,6 +1,7 @@
 """The store's own indexes, on both databases."""
 
 import asyncio
+import random
 import threading
 
 import pytest
@@ -144,8 +145,9 @@ async def test_a_vector_that_comes_after_a_change_is_dropped(database, embedding
         assert [len(await memory_of(runs).search(query)) for query in ("automobile", "physician")] == [0, 1]
 
 
-@pytest.mark.parametrize("others", [12, 40])
-def test_a_narrow_filter_finds_what_the_sieve_would_miss(others, database, embeddings, monkeypatch):
+@pytest.mark.parametrize(("others", "sifted"), [(12, 4), (40, 4), (12, 600)])
+def test_a_narrow_filter_finds_what_the_sieve_would_miss(others, sifted, database, embeddings, monkeypatch):
+    monkeypatch.setattr(search, "SIFTED", sifted)
     monkeypatch.setattr(search, "CANDIDATES", 1)
     memory = Agent().memory
     wanted = memory.add("car with rust", scope="project:a")
@@ -153,6 +155,23 @@ def test_a_narrow_filter_finds_what_the_sieve_would_miss(others, database, embed
         memory.add(f"car {n}")
     assert [hit.record for hit in memory.search("automobile", limit=1, scopes=["project:a"])] == [wanted]
     assert memory.search("automobile", limit=1)[0].record != wanted
+
+
+@pytest.mark.parametrize("size", [128, 101])
+async def test_the_sieve_keeps_the_nearest(size, embeddings, monkeypatch):
+    def dense(_, text):
+        words = [random.Random(word) for word in text.split()]
+        return [sum(word.gauss() for word in words) for _ in range(size)]
+
+    embeddings.vector = dense
+    monkeypatch.setattr(search, "SIFTED", 4)
+    monkeypatch.setattr(search, "CANDIDATES", 1)
+    async with Agent().runs() as runs:
+        texts = [f"alpha{n} beta{n} gamma{n}" for n in range(20)]
+        for text in texts:
+            await runs.memory.add(text)
+        hits = [await runs.memory.search(f"{text}x", mode="semantic", limit=1) for text in texts]
+    assert [hit.record.content for (hit,) in hits] == texts
 
 
 def test_records_alone_are_enough_to_rebuild_the_indexes(database, embeddings):

@@ -17,13 +17,15 @@ _SIGNS = "vec_quantize_binary(vec_sub(?, ?))"
 
 
 def listed(numbers: Iterable[int]) -> str:
-    return f"({', '.join(map(str, numbers)) or 'NULL'})"
+    return str([*numbers])
 
 
 class SQLite:
     """FTS5 and sqlite-vec. Vectors are sifted by their signs, which are 32 times smaller, and then measured."""
 
     holds = "instr({}, ?) > 0"
+    among = "n IN (SELECT value FROM json_each(?))"
+    """For `listed` numbers. As a value, they leave the statement the same, so that it is prepared once."""
 
     def __init__(self, db: Database) -> None:
         self.db = db
@@ -45,15 +47,16 @@ class SQLite:
         sql = f"INSERT INTO memory_bits (memory, space, bits) VALUES (?, ?, {_SIGNS})"
         await self.db.many(sql, [(*row, _packed(centre)) for row in rows])
 
-    async def sift(self, space: str, centre: Vector, vector: Vector, limit: int) -> dict[int, float] | None:
-        """The cosines of those whose signs are nearest, the best first."""
-        sql = f"""
-            SELECT memory, 1 - vec_distance_cosine(embedding, ?) FROM memory_vectors WHERE memory IN (
-                SELECT memory FROM memory_bits WHERE space = ?
-                ORDER BY vec_distance_hamming(vec_bit(bits), {_SIGNS}) LIMIT ?
-            ) ORDER BY 2 DESC
-        """
-        return dict(await self.db.rows(sql, packed := _packed(vector), space, packed, _packed(centre), limit))
+    async def nearest(
+        self, space: str, centre: Vector, vector: Vector, limit: int, sift: bool
+    ) -> dict[int, float] | None:
+        """Cosines, the best first. With `sift`, of those whose signs are nearest; else it reads every user's rows."""
+        sql, packed = "SELECT memory, 1 - vec_distance_cosine(embedding, ?) FROM memory_vectors", _packed(vector)
+        if not sift:
+            return dict(await self.db.rows(f"{sql} WHERE space = ? ORDER BY 2 DESC LIMIT ?", packed, space, limit))
+        order = f"vec_distance_hamming(vec_bit(bits), {_SIGNS})"
+        sql += f" WHERE memory IN (SELECT memory FROM memory_bits WHERE space = ? ORDER BY {order} LIMIT ?)"
+        return dict(await self.db.rows(f"{sql} ORDER BY 2 DESC", packed, space, packed, _packed(centre), limit))
 
     def cosine(self, vector: Vector) -> tuple[str, object]:
         return "1 - vec_distance_cosine(embedding, ?)", _packed(vector)
@@ -86,6 +89,7 @@ class PostgreSQL:
     """GIN and pgvector."""
 
     holds = "position(? IN {}) > 0"
+    among = "n = ANY (CAST(translate(?, '[]', '{}') AS bigint[]))"
     _HOLDING = "FROM memory_words WHERE terms @@ CAST(? AS tsquery)"
 
     def __init__(self, db: Database) -> None:
@@ -105,7 +109,10 @@ class PostgreSQL:
         rows = [(memory, space, str(list(vector))) for memory, vector in vectors]
         await self.db.many("INSERT INTO memory_vectors VALUES (?, ?, CAST(? AS vector))", rows)
 
-    async def sift(self, space: str, centre: Vector, vector: Vector, limit: int) -> dict[int, float] | None:
+    async def nearest(
+        self, space: str, centre: Vector, vector: Vector, limit: int, sift: bool
+    ) -> dict[int, float] | None:
+        """None, since it has no quicker way than to measure all that a filter admits."""
         return None
 
     def cosine(self, vector: Vector) -> tuple[str, object]:

@@ -15,8 +15,8 @@ from wardian.memory.vectors import Vectors
 MAX_TERMS = 64
 CANDIDATES = 40
 SIFTED = 600
-"""The most vectors that are measured at first. A small store needs fewer: a twentieth, or four for each candidate."""
-COMMON = 10_000
+"""Up to this many vectors, all are measured. Above it they are sifted, and at first no more than this are."""
+COMMON = 5000
 """A term that more memories hold is at first looked for only beside the rarer ones."""
 UNRELATED = 0.15
 _Rows = dict[int, tuple[int, bytes]]
@@ -84,7 +84,9 @@ async def _admitted(index: Index, within: Filter, memories: Iterator[int], limit
     (sql, values), size = where(within, by_user=False), limit
     found: _Rows = {}
     while len(found) < limit and (some := list(islice(memories, size))):
-        rows = await index.db.rows(f"SELECT n, uses, body FROM memories WHERE n IN {listed(some)} AND {sql}", *values)
+        rows = await index.db.rows(
+            f"SELECT n, uses, body FROM memories WHERE {index.among} AND {sql}", listed(some), *values
+        )
         passed = {memory: (uses, body) for memory, uses, body in rows}
         found |= {memory: passed[memory] for memory in some if memory in passed}
         size = min(size * 4, 5000)
@@ -115,7 +117,8 @@ async def _cosines(
     vectors: Vectors, within: Filter, query: Vector, among: Collection[int] | None, limit: int
 ) -> dict[int, float]:
     (cosine, vector), (sql, values) = vectors.index.cosine(query), where(within, by_user=among is None)
-    sql += "" if among is None else f" AND n IN {listed(among)}"
+    if among is not None:
+        sql, values = f"{sql} AND {vectors.index.among}", [*values, listed(among)]
     sql = f"SELECT n, {cosine} FROM memories JOIN memory_vectors ON memory = n WHERE space = ? AND {sql}"
     return dict(await vectors.index.db.rows(f"{sql} ORDER BY 2 DESC LIMIT ?", vector, vectors.space, *values, limit))
 
@@ -125,13 +128,14 @@ async def _by_meaning(
 ) -> tuple[dict[int, float], _Rows]:
     """How alike those that are found are, and those in `also`. 0 is as alike as unrelated texts under this model."""
     index, usual = vectors.index, min(dot(query, vectors.centre), 0.99)
-    least, first = usual + UNRELATED * (1 - usual), max(4 * limit, min(SIFTED, vectors.at_most // 20))
-    for wanted in first, 4 * first, None:  # The narrower the filter, the further it looks; at last at all it admits.
-        sifted = await index.sift(vectors.space, vectors.centre, query, wanted) if wanted else None
-        cosines = await _cosines(vectors, within, query, None, limit) if sifted is None else sifted
+    least, sift = usual + UNRELATED * (1 - usual), vectors.at_most > SIFTED
+    first = max(4 * limit, min(SIFTED, 3 * math.isqrt(vectors.at_most)))
+    for wanted in first, 4 * first, 0:  # The narrower the filter, the further it looks; at last at all that it admits.
+        nearest = await index.nearest(vectors.space, vectors.centre, query, wanted, sift) if wanted else None
+        cosines = await _cosines(vectors, within, query, None, limit) if nearest is None else nearest
         related = [memory for memory, cosine in cosines.items() if cosine > least]
         # The worse half of what was sifted is no better than much that was not.
-        sure = wanted // 2 if wanted and sifted and len(sifted) == wanted else None
+        sure = wanted // 2 if nearest and len(nearest) == wanted else None
         found = await _admitted(index, within, iter(related[:sure]), limit)
         if sure is None or len(related) < sure or len(found) == limit:
             break

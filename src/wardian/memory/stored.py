@@ -120,7 +120,8 @@ class Stored:
     async def latest(self, within: Filter, limit: int, offset: int) -> list[Record]:
         sql, values = search.where(within, by_user=not within.targets)
         if within.targets:
-            sql += f" AND n IN {listed(await self.index.holders(search.links(within.user, within.targets)))}"
+            pointing = await self.index.holders(search.links(within.user, within.targets))
+            sql, values = f"{sql} AND {self.index.among}", [*values, listed(pointing)]
         sql = f"SELECT body FROM memories WHERE {sql} ORDER BY updated DESC, n DESC LIMIT ? OFFSET ?"
         return await self._read(sql, *values, limit, offset)
 

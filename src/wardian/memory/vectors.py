@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from wardian.core.failures import Failure
 from wardian.memory.embedding import Embedder, dot
-from wardian.memory.index import Index, Vector, listed
+from wardian.memory.index import Index, Vector
 from wardian.memory.records import decoded
 from wardian.store.store import now_ms
 
@@ -88,10 +88,11 @@ class Vectors:
             return False
         # A job that has failed goes alone, so that one text which the model refuses holds up no other.
         chosen = [memory for memory, attempts in due if not attempts] or [due[0][0]]
-        mine = f"memory IN {listed(chosen)} AND lease = ?"
+        these = f"memory IN ({', '.join(map(str, chosen))})"
+        mine = f"{these} AND lease = ?"
         async with db.transaction():
             claim = "UPDATE memory_jobs SET lease = ?, due = ?, attempts = attempts + 1"
-            sql = f"{claim} WHERE memory IN {listed(chosen)} AND user_id || '' = ? AND {free} AND {_IS_CURRENT}"
+            sql = f"{claim} WHERE {these} AND user_id || '' = ? AND {free} AND {_IS_CURRENT}"
             await db.rows(sql, lease, now + LEASE_MS, user, now, user, self.space)
             rows = await db.rows(f"SELECT n, body FROM memory_jobs JOIN memories ON n = memory WHERE {mine}", lease)
         if not rows:
