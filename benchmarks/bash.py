@@ -28,6 +28,7 @@ WORK = {
     "group 200,000 rows": ("awk -F, '{s[$2] += $3} END {for (k in s) print k, s[k]}' large.csv | sort", 3),
     "sort 200,000 rows": ("sort -t, -k3,3n large.csv | md5sum", 3),
     "list 100,000 files": ("ls many | wc -l", 1),
+    "find 100,000 files": ("find many -type f | wc -l", 1),
 }
 
 
@@ -77,7 +78,7 @@ async def main() -> None:
             (peer, expected), (costs[name], output) = theirs(base, command, times), await ours(base, command, times)
             assert output == expected, name
             print(f"{name:24}{peer:10.2f}{costs[name]:10.2f}{peer / costs[name]:8.2f}")
-    warm = max(costs["small pipeline"], costs["read a file"])
+    warm = max(costs["small pipeline"], costs["read a file"], costs["write a file"])
     print(f"Warm call: {warm:.2f} ms (target {TARGET_MS})")
     sys.exit(warm > TARGET_MS)
 

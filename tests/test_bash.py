@@ -86,6 +86,7 @@ def real_bash(command, folder):
         "mv -n n w; cp -n n w; cp -t d n w; mv -t d/e n; cp -r d/. z; cp -r d z; mv -T z y; touch new w; touch -c no",
         "mv n missing/ || cp n missing/ || cp n n || rm n/ || rm d || mv d w || mv d d/e || mkdir d || echo refused",
         "ls; ls -R d; ls -a d; ls -F d; ls -d d n; ls d n; ls -Sr n w bin; ls -l n bin | awk '{print $5, $9}'; ls no",
+        "rm n; echo > new; mv w d; ls . d; ls -ra d; echo *; rm bin; mkdir x; ls; ls x d/e; mv d x; ls x/d",
         "diff n w; diff -u d/a d/e/* | tail -n +3; diff -U0 w n | tail -n +3; diff bin n; cat w | diff - w",
         "tr -d '\\r' < crlf > lf; diff -q lf crlf; diff -w lf crlf; diff --strip-trailing-cr lf <(cat crlf); diff no n",
         "cp -r d z; echo 1 >> z/a; echo > z/q; diff -r d z; diff -rq d z; diff d z; diff d/a z",

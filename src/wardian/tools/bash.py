@@ -12,6 +12,7 @@ import os
 import stat
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -22,13 +23,18 @@ from wardian.core.places import in_workspace
 from wardian.gate import folders
 from wardian.gate.context import Abort, Context
 from wardian.gate.jail import Jail, explained, open_folder, status_of
-from wardian.gate.tool import Tool, builtin
+from wardian.gate.tool import builtin
 from wardian.plugins import fs_read, fs_write
 from wardian.plugins.fetch import requests
 from wardian.plugins.fetch.response import Response
 from wardian.sandbox.shell import Listing, Outcome, Request, Setup, Status, Step
 from wardian.store.workspaces import Node
 from wardian.tools.execute import local_timezone
+
+
+@cache
+def _user() -> int:
+    return os.geteuid()
 
 
 def _status(jail: Jail, path: str, found: os.stat_result) -> Status | None:
@@ -38,7 +44,9 @@ def _status(jail: Jail, path: str, found: os.stat_result) -> Status | None:
         return Status("link", found.st_size, 0o777, found.st_mtime_ns, target=target)
     if not (is_file := stat.S_ISREG(found.st_mode)) and not stat.S_ISDIR(found.st_mode):
         return None
-    mode, writable = stat.S_IMODE(found.st_mode), os.access(path, os.W_OK)
+    mode = stat.S_IMODE(found.st_mode)
+    # Asking for each of one's own writable files would double the cost of a listing. The write itself asks.
+    writable = (is_file and bool(mode & stat.S_IWUSR) and found.st_uid == _user()) or os.access(path, os.W_OK)
     return Status("file" if is_file else "folder", found.st_size, mode, found.st_mtime_ns, writable)
 
 
@@ -73,21 +81,24 @@ async def look_at_path(ctx: Context, path: str) -> Status | None:
 
 
 @builtin("read", plugin="fs-read")
-def look_in_folder(ctx: Context, path: str) -> Listing:
+def look_in_folder(ctx: Context, path: str, brief: bool = False) -> Listing:
     config, jail = fs_read.config_of(ctx), fs_read.jail_of(ctx)
-    real, entries = jail.resolve(path), {}
+    real, entries, names = jail.resolve(path), {}, []
     holds_protected = any(map(Jail(real, (real,)).protects, jail.protected))
     with explained(path), open_folder(real) as folder:
-        names = os.listdir(folder)
-        if len(names) > config.max_list_results:
+        found = list(os.scandir(folder))
+        if len(found) > config.max_list_results:
             raise Failure(f"{path} has over {config.max_list_results:,} entries. Raise maxListResults.")
-        for name in names:
-            child = os.path.join(real, name)
-            if not name.startswith(".") and not (holds_protected and jail.protects(child)):
-                with suppress(Failure, FileNotFoundError):  # A link that leads outside, or a file that just went.
-                    if status := _status(jail, child, os.stat(name, dir_fd=folder, follow_symlinks=False)):
-                        entries[name] = status
-    return Listing(entries, len(entries) < len(names))
+        for entry in found:
+            if (name := entry.name).startswith(".") or (holds_protected and jail.protects(f"{real}/{name}")):
+                continue
+            if brief and entry.is_file(follow_symlinks=False):
+                names.append(name)
+                continue
+            with suppress(Failure, FileNotFoundError):  # A link that leads outside, or a file that just went.
+                if status := _status(jail, f"{real}/{name}", os.stat(name, dir_fd=folder, follow_symlinks=False)):
+                    entries[name] = status
+    return Listing(entries, len(entries) + len(names) < len(found), names)
 
 
 @builtin("read", plugin="fs-read")
@@ -95,10 +106,6 @@ async def look_in_workspace(ctx: Context, path: str) -> Listing:
     with explained(path):
         nodes, partial = await folders.children(ctx, await folders.resolve(ctx, fs_read.root_of(ctx), path))
     return Listing({name: _stored(node) for name, node in nodes.items()}, partial)
-
-
-_QUESTIONS: dict[str, Tool[..., Any]] = {"look": look_at_path, "list": look_in_folder, "read": fs_read.read_file_binary}
-"""What the shell may ask its host."""
 
 
 async def _ask_to_post(host: str) -> dict[str, Any]:
@@ -146,9 +153,11 @@ async def run_shell(ctx: Context, command: str) -> bytes:
     async def answer(question: str, subject: Any) -> Any:
         if question == "curl":
             return await _curl(inner, command, msgspec.convert(subject, Request))
-        if question == "list" and in_workspace(fs_read.config_of(ctx).base_dir):
+        if question in ("look", "read"):
+            return await inner.call(look_at_path if question == "look" else fs_read.read_file_binary, path=subject)
+        if in_workspace(fs_read.config_of(ctx).base_dir):
             return await inner.call(look_in_workspace, path=subject)
-        return await inner.call(_QUESTIONS[question], path=subject)
+        return await inner.call(look_in_folder, path=subject, brief=question == "names")
 
     wall_ms = ctx.state.limits.wall_ms
     try:

@@ -19,7 +19,7 @@ class Setup(Struct):
     cwd: str = ""
 
 
-class Status(Struct, array_like=True):
+class Status(Struct, array_like=True, gc=False):
     """What lies at a path. A link's `target` is relative to the base folder."""
 
     kind: Literal["file", "folder", "link"]
@@ -31,10 +31,14 @@ class Status(Struct, array_like=True):
 
 
 class Listing(Struct, array_like=True):
-    """`partial` means that the folder also holds something out of reach, such as a hidden file."""
+    """`partial` means that the folder also holds something out of reach, such as a hidden file.
+
+    If only names were asked for, regular files are in `names` instead of `entries`.
+    """
 
     entries: dict[str, Status]
     partial: bool
+    names: list[str] = []
 
 
 class Request(Struct):

@@ -26,7 +26,7 @@ class Invocation:
         self._trouble = trouble
 
     def has(self, *options: str) -> bool:
-        return any(option in self.options for option in options)
+        return not self.options.keys().isdisjoint(options)
 
     def path(self, name: str, follow: bool = True) -> bytes:
         """As in POSIX, a name that ends in a slash can only be a folder's."""

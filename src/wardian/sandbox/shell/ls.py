@@ -62,11 +62,14 @@ def _show(call: Invocation, entries: _Entries, folder: str = "") -> None:
 
 def _show_folder(call: Invocation, folder: str) -> None:
     with call.attempt(f"cannot open directory '{folder}'"):
-        found = call.files.entries(call.path(folder))
+        heading = (["", f"{folder}:"] if call.lines else [f"{folder}:"]) * (len(call.operands) > 1 or call.has("R"))
         dots = dict.fromkeys((".", ".."), call.status(folder)) if call.has("a") else {}
+        if not call.has(*"lRtSFp"):
+            call.lines += heading + sorted([*dots, *call.files.names(call.path(folder))], reverse=call.has("r"))
+            return
+        found = call.files.entries(call.path(folder))
         entries = _sorted(call, [*dots.items(), *found.items()])
-        if len(call.operands) > 1 or call.has("R"):
-            call.lines += ["", f"{folder}:"] if call.lines else [f"{folder}:"]
+        call.lines += heading
         if call.has("l"):
             blocks = sum(math.ceil(status.size / 4096) for _, status in entries)
             call.lines.append(f"total {_size(call, blocks * 4096) if call.has('h') else blocks * 4}")

@@ -5,6 +5,8 @@ import errno
 import struct
 from collections.abc import Callable
 from ctypes import POINTER, Structure, c_bool, c_char_p, c_size_t, c_uint32, c_void_p
+from itertools import accumulate
+from operator import add
 from typing import Any
 
 import bashkit
@@ -113,5 +115,8 @@ class Mount:
         return _SLICE.pack(*self._lend(data))
 
     def _entries(self, entries: dict[str, Status]) -> bytes:
-        array = b"".join(self._slice(name.encode()) + _metadata(status) for name, status in entries.items())
+        names = [name.encode() for name in entries]
+        sizes = [*map(len, names)]
+        slices = map(_SLICE.pack, accumulate(sizes, initial=self._lend(b"".join(names))[0]), sizes)
+        array = b"".join(map(add, slices, map(_metadata, entries.values())))
         return _SLICE.pack(self._lend(array)[0], len(entries))

@@ -35,6 +35,7 @@ _SCRATCH = ".bashkit-"
 class _Node:
     """`origin` is where its content or entries lie in the base folder; a file goes on with `added`.
 
+    `children` has the entries that have been used, and `listing` all that the base folder has, once it is listed.
     `step` is the latest one that writes it at its present path. Dropping that leaves no trace of a `fresh` node.
     """
 
@@ -42,10 +43,13 @@ class _Node:
     origin: str | None = None
     added: bytearray = field(default_factory=bytearray)
     children: "dict[str, _Node | None]" = field(default_factory=dict)
-    listed: bool = False
-    partial: bool = False
+    listing: Listing | None = None
     step: Step | None = None
     fresh: bool = False
+
+    @property
+    def partial(self) -> bool:
+        return bool(self.listing and self.listing.partial)
 
 
 def _error(number: int, message: str = "") -> OSError:
@@ -144,11 +148,16 @@ class Overlay:
         return self._originals[node.origin] + node.added if node.added else self._originals[node.origin]
 
     def entries(self, path: bytes) -> dict[str, Status]:
-        found, folder = dict(self._list(self._get(path))), os.path.normpath(path.decode())
-        for place in self._places:
-            if os.path.dirname(place) == folder and (node := self._attachment(place)):
-                found[os.path.basename(place)] = node
-        return {name: child.status for name, child in found.items()}
+        found = self._list(self._get(path)) | self._attached_in(path)
+        return {name: found[name] for name in sorted(found)}
+
+    def names(self, path: bytes) -> list[str]:
+        """The names of `entries`, in any order, without the cost of looking at each file."""
+        if (node := self._folder(self._get(path))).listing or node.origin is None:
+            return [*self.entries(path)]
+        listing = msgspec.convert(self._ask("names", node.origin), Listing)
+        there = dict.fromkeys([*listing.names, *listing.entries], True) | node.children | self._attached_in(path)
+        return [name for name, entry in there.items() if entry]
 
     def write(self, path: bytes, data: bytes) -> None:
         self._put(self._changeable(path), data, "write")
@@ -226,6 +235,11 @@ class Overlay:
             self._attached[real] = status and _Node(msgspec.convert(status, Status), real)
         return self._attached[real]
 
+    def _attached_in(self, path: bytes) -> dict[str, Status]:
+        folder = os.path.normpath(path.decode())
+        here = (place for place in self._places if os.path.dirname(place) == folder)
+        return {os.path.basename(place): node.status for place in here if (node := self._attachment(place))}
+
     def _get(self, path: bytes) -> _Node:
         relative, place = self._relative(path), os.path.normpath(path.decode())
         if relative in _DEVICES or place.startswith(HELD):
@@ -246,7 +260,7 @@ class Overlay:
                 break
             if name not in self._folder(node).children:
                 origin = None if node.origin is None or name.startswith(_SCRATCH) else _join(node.origin, name)
-                status = origin and self._ask("look", origin)
+                status = (node.listing and node.listing.entries.get(name)) or (origin and self._ask("look", origin))
                 if not origin and name.startswith(".") and not name.startswith(_SCRATCH) and self._setup.folder:
                     self._ask("look", path)  # For the jail's refusal.
                 node.children[name] = _Node(msgspec.convert(status, Status), origin) if status else None
@@ -265,23 +279,23 @@ class Overlay:
             raise _error(errno.ENOTDIR)
         return node
 
-    def _list(self, node: _Node) -> list[tuple[str, _Node]]:
-        if (origin := self._folder(node).origin) is not None and not node.listed:
-            listing = msgspec.convert(self._ask("list", origin), Listing)
-            found = {name: _Node(status, _join(origin, name)) for name, status in listing.entries.items()}
-            node.children, node.partial, node.listed = {**found, **node.children}, listing.partial, True
-        return [(name, child) for name, child in sorted(node.children.items()) if child]
+    def _list(self, node: _Node) -> dict[str, Status]:
+        if (origin := self._folder(node).origin) is not None and not node.listing:
+            node.listing = msgspec.convert(self._ask("list", origin), Listing)
+        used = {name: child.status for name, child in node.children.items() if child}
+        listed = node.listing.entries if node.listing else {}
+        return {name: status for name, status in listed.items() if name not in node.children} | used
 
-    def _walk(self, path: str, node: _Node) -> Iterator[tuple[str, _Node]]:
-        yield path, node
-        for name, child in self._list(node) if node.status.kind == "folder" else ():
-            yield from self._walk(_join(path, name), child)
+    def _walk(self, path: str) -> Iterator[tuple[str, _Node]]:
+        if node := self._find(path):
+            yield path, node
+            for name in sorted(self._list(node)) if node.status.kind == "folder" else ():
+                yield from self._walk(_join(path, name))
 
     def _removable(self, path: str) -> list[tuple[str, _Node]]:
         """Everything at and below a path, folders first. It is all or nothing, so that no folder is left in halves."""
-        if not path or not (top := self._find(path)):
+        if not path or not (nodes := list(self._walk(path))):
             raise _error(errno.EACCES, "Access denied: this cannot be removed or renamed")
-        nodes = list(self._walk(path, top))
         for below, node in nodes:
             self._parent(below)
             if node.status.kind == "link":
