@@ -13,7 +13,7 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from wardian.core.failures import Failure
+from wardian.core.failures import Category, Failure
 from wardian.models.endpoint import MAX_QUOTE, Endpoint, tls_context
 from wardian.models.errors import classify
 from wardian.models.wire import Wire
@@ -65,13 +65,15 @@ class Client:
         """Turns what goes wrong into a failure that is fit for the log."""
         try:
             return await work
-        except Failure as error:
-            failure = error
-        except LOST as error:
-            failure = self._network_failure(error, patience)
+        except (Failure, *LOST) as error:
+            # A variable that held the error would make a cycle with its traceback, which holds the conversation.
+            message, category, retry_after = self._facts(error, patience)
         # Outside the handler, so that it has no cause: aiohttp's errors hold the request's headers.
-        message = self._endpoint.quote(str(failure), MAX_MESSAGE)
-        raise Failure(message, failure.category, retry_after=failure.retry_after)
+        raise Failure(message, category, retry_after=retry_after)
+
+    def _facts(self, error: Exception, patience: float) -> tuple[str, Category, float]:
+        failure = error if isinstance(error, Failure) else self._network_failure(error, patience)
+        return self._endpoint.quote(str(failure), MAX_MESSAGE), failure.category, failure.retry_after
 
     async def within(self, seconds: float, work: Awaitable[T]) -> T:
         return await self.explained(asyncio.wait_for(work, seconds), seconds)

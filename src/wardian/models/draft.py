@@ -95,10 +95,6 @@ class DraftReasoning:
         return Reasoning(self.form, str(self.text), well_formed("".join(self.signature)), self.after)
 
 
-def _nothing() -> None:
-    pass
-
-
 class Draft:
     """`complete` means that the server said why the reply ended; `closed`, that nothing more of use will follow.
 
@@ -115,7 +111,7 @@ class Draft:
         self.complete = False
         self.closed = False
         self.may_drop_history = False
-        self.before_finish: Callable[[], None] = _nothing
+        self.before_finish: Callable[[], None] = lambda: None
 
     def say(self, piece: str, *, last: bool = False) -> None:
         if ready := self.text.add(piece, last=last):
@@ -131,7 +127,6 @@ class Draft:
 
     def finish(self, model: str, prefix: tuple[str, ...] = ()) -> Reply:
         self.before_finish()
-        self.before_finish = _nothing  # A reader's would make a cycle, and keep the session until it was collected.
         for block in self.reasoning:
             self.think(block, "", last=True)
         self.say("", last=True)

@@ -69,19 +69,24 @@ class RemoteModel:
         encoder = self._conversation if prompt.tools else self._aside
         try:
             return await self._attempt(encoder, prompt, on_delta)
-        except Failure as error:
-            failure = error
-        said = str(failure).rpartition(". ")[0]  # Without our remedy.
-        unnamed = re.sub(rf"\b{re.escape(self._model)}(?!\w)", "", said)  # A name may itself speak of images.
-        if encoder.first_image is not None and failure.category != "rate_limit" and ABOUT_IMAGES.search(unnamed):
-            if encoder.drop_earlier_images():  # Or one image would fail every later turn.
-                return await self.reply(prompt, on_delta)
-            raise Failure(f"{said}. Use a model that sees images, or go on without this one.", "validation")
-        if NO_SUCH_MODEL.search(said):
-            with suppress(Failure):
-                if (known := await self.served()) and self._model not in known:
-                    failure = Failure(f"{failure} {suggest(self._model, known)}", failure.category)
-        raise failure
+        except Failure as failure:
+            said = str(failure).rpartition(". ")[0]  # Without our remedy.
+            unnamed = re.sub(rf"\b{re.escape(self._model)}(?!\w)", "", said)  # A name may itself speak of images.
+            if encoder.first_image is not None and failure.category != "rate_limit" and ABOUT_IMAGES.search(unnamed):
+                if encoder.drop_earlier_images():  # Or one image would fail every later turn.
+                    return await self.reply(prompt, on_delta)
+                raise Failure(
+                    f"{said}. Use a model that sees images, or go on without this one.", "validation"
+                ) from None
+            if NO_SUCH_MODEL.search(said) and (nearest := await self._nearest()):
+                raise Failure(f"{failure} {nearest}", failure.category) from None
+            raise
+
+    async def _nearest(self) -> str:
+        with suppress(Failure):
+            if (known := await self.served()) and self._model not in known:
+                return suggest(self._model, known)
+        return ""
 
     async def _attempt(self, encoder: RequestEncoder, prompt: Prompt, on_delta: OnDelta) -> Reply:
         draft, patience = Draft(on_delta), self._endpoint.patience or prompt.inactivity_ms / 1000
