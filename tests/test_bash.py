@@ -321,6 +321,7 @@ def test_a_cap_is_noticed_wherever_its_message_goes(command, base):
         "seq 1000000000 2>&1 | head -1; yes | awk 'NR > 2 {exit} 1'; sed p no 2>&1 | wc -l; echo ${PIPESTATUS[0]}",
         "while read x; do X=$x awk 'BEGIN {print ENVIRON[\"X\"]}'; sed 1q w; done < n 2>&1; gzip < bin | gunzip > o",
         "set -e; trap 'echo trap' ERR; awk 'BEGIN {exit 3}' 2>&1 || echo $?; awk 'BEGIN {exit 4}'; echo not",
+        "set -Cu; IFS=013; seq 2 2>&1; sed 1q no 2>/dev/null; echo $?; cat n 2>/dev/null; echo a/b -/ 1/2 ../ //",
         "sed() { command sed 1d \"$@\"; }; sed n 2>&1; command -v cd; command echo a/b; echo 'seq: output capped'",
         "echo 'echo $0 $# \"$2\" $LINENO; read x; echo $x; false; exit 7' > s; bash s a 'b c' < n; bash -e s < n",
         "printf '#!/bin/bash -e\\necho $0 ${BASH_SOURCE[0]} $1; false; echo not' > s; ./s; chmod +x s; ./s a; rm s",

@@ -55,9 +55,8 @@ def _field_flags(command: F) -> F:
 
 def _filter_flags(command: F) -> F:
     for name in "tag", "type", "scope":
-        command = click.option(f"--{name}", f"{name}s", metavar=name.upper(), multiple=True, help="Only these.")(
-            command
-        )
+        flag = click.option(f"--{name}", f"{name}s", metavar=name.upper(), multiple=True, help="Only these.")
+        command = flag(command)
     return command
 
 

@@ -32,8 +32,8 @@ _SHEBANG = re.compile(r"#!\s*(?:\S*/env\s+(?:-S\s+)?)?(\S+)(.*)")
 _LISTEN = f"""_listen() {{
     trap - ERR; unset -f "$1" cat; _status=0
     case $1 in bash|sh|*/*) eval "$(_child "$@" </dev/null)"; esac
-    "$@" 2>{HELD}$BASHPID || _status=$?
-    cat {HELD}$BASHPID >&2 || :; exit $_status
+    "$@" 2>>"{HELD}$BASHPID" || _status=$?
+    cat "{HELD}$BASHPID" >&2 || :; exit "$_status"
 }}"""
 
 
@@ -64,37 +64,51 @@ def listeners(text: str) -> str:
 
 def child(ctx: bashkit.BuiltinContext) -> str:
     """Code that makes the shell or shell script in "$@" begin with the listeners."""
-    shell, *operands = ctx.argv
-    options: list[str] = []
     try:
-        if "/" in shell:
-            path = os.path.join(ctx.cwd, shell)
-            shebang = _SHEBANG.match(ctx.fs.read_file(path).decode(errors="replace"))
-            name, given = (os.path.basename(shebang[1]), shebang[2].split()) if shebang else ("bash", [])
-            if name not in ("bash", "sh") or not ctx.fs.stat(path)["mode"] & 0o111:
-                return ""
-            shell, operands = name, [*given, *ctx.argv]
-        letters = ""
-        while operands and re.fullmatch(r"[-+]\w+|--[\w-]*|-", operands[0]):
-            if (option := operands.pop(0)) in ("-", "--"):
-                break
-            if not option.startswith("--"):
-                letters, option = letters + option, re.sub("[cs]", "", option)
-            options += [option] * (len(option) > 1) + ([operands.pop(0)] if re.match(r".\w*[oO]", option) else [])
+        if not (words := _interpreted(ctx) if "/" in ctx.argv[0] else ctx.argv):
+            return ""
+        shell, *operands = words
+        options, letters = _take_options(operands)
         if "c" in letters:
             text = code = operands.pop(0)
         elif "s" in letters or not operands:
             text, code, operands = "", 'eval "$(cat)"', [shell, *operands]
-        elif operands[0].startswith("/dev/"):
+        elif operands[0].startswith("/dev/"):  # It can be read only once.
             text, code = "", '. "$0"'
         else:
-            text = ctx.fs.read_file(os.path.join(ctx.cwd, operands[0])).decode(errors="replace")
+            text = _read(ctx, operands[0])
             code = '. "$0"' if "BASH_SOURCE" in text else text
     except (RuntimeError, OSError, IndexError):  # The shell itself will say what is wrong.
         return ""
     code = f'{{ eval "$_LISTENERS"; unset _LISTENERS; }} 2>/dev/null; {code}'
     arguments = shlex.join([shell, *options, "-c", code, *operands])
     return f"unset -f {shell}; export _LISTENERS={shlex.quote(listeners(text))}; set -- {arguments}"
+
+
+def _read(ctx: bashkit.BuiltinContext, name: str) -> str:
+    return ctx.fs.read_file(os.path.join(ctx.cwd, name)).decode(errors="replace")
+
+
+def _interpreted(ctx: bashkit.BuiltinContext) -> list[str]:
+    """The shell's command line for running a file by its path. Empty unless that is an executable shell script."""
+    if not ctx.fs.stat(os.path.join(ctx.cwd, ctx.argv[0]))["mode"] & 0o111:
+        return []
+    shebang = _SHEBANG.match(_read(ctx, ctx.argv[0]))
+    shell, options = (os.path.basename(shebang[1]), shebang[2].split()) if shebang else ("bash", [])
+    return [shell, *options, *ctx.argv] if shell in ("bash", "sh") else []
+
+
+def _take_options(words: list[str]) -> tuple[list[str], str]:
+    """Removes a shell's options from the front. Returns them without -c and -s, and all their letters."""
+    options, letters = [], ""
+    while words and re.fullmatch(r"[-+]\w+|--[\w-]*|-", words[0]) and (option := words.pop(0)) not in ("-", "--"):
+        if not option.startswith("--"):
+            letters, option = letters + option, re.sub("[cs]", "", option)
+        if len(option) > 1:
+            options.append(option)
+        if re.match(r".\w*[oO]", option):
+            options.append(words.pop(0))
+    return options, letters
 
 
 def audible(command: str, shell: bashkit.Bash) -> str:

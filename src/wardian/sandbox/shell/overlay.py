@@ -21,7 +21,6 @@ HELD = "/dev/held-"
 """With a number, a file that keeps what is written until it is read. `hear` gets that too."""
 _DEVICES: dict[str, Callable[[int], bytes]] = {
     "dev/null": lambda _: b"",
-    "dev/discard": lambda _: b"",
     "dev/zero": bytes,
     "dev/urandom": os.urandom,
 }
@@ -244,6 +243,8 @@ class Overlay:
         relative, place = self._relative(path), os.path.normpath(path.decode())
         if relative in _DEVICES or place.startswith(HELD):
             return _new("file")
+        if place == DISCARD:  # Or `set -C` would refuse to write to it.
+            raise _error(errno.ENOENT)
         text = f"{place.rstrip('/')}/"
         on_the_way = any(each.startswith(text) for each in self._places)
         with suppress(*[OSError] * on_the_way):  # An attached file may lie in a hidden folder.
@@ -329,11 +330,12 @@ class Overlay:
     def _put(self, path: str, data: bytes, action: Any) -> None:
         if f"/{path}" == DISCARD:
             self._hear(data)
-        if path in _DEVICES:
-            return
-        if (key := f"/{path}".encode()).startswith(HELD.encode()):
+        elif (key := f"/{path}".encode()).startswith(HELD.encode()):
             self._held[key] += data
-            return
+        elif path not in _DEVICES:
+            self._put_in_file(path, data, action)
+
+    def _put_in_file(self, path: str, data: bytes, action: Any) -> None:
         name = self._parent(path)[1]
         node = self._file(self._find(path) or self._create(path, "file"))
         if not node.status.writable:
