@@ -73,6 +73,9 @@ AS_IN_EXCEL = {
     "MATCH(1E+99,F1:F6)": 5,
     "LOOKUP(2,1/(A1:A6=2),B1:B6)": 4,
     "VLOOKUP(5,B:D,3)": 46100,
+    "VLOOKUP(4,A1:B6,2,FALSE)&VLOOKUP(5,B1:C6,1,true)&MATCH(3,A1:A6,FALSE)": "646",
+    "COUNTIF(F1:F1,F2)": 1,
+    'LOOKUP(65,{0,60,70},{"F","D","C"})&VLOOKUP(65,{0,"F";60,"D"},2)': "DD",
     "SUM(B2:A1)": 7,
     'XLOOKUP(5,A1:A6,B1:B6,"none",-1)&XLOOKUP(9,A1:A6,B1:B6,"none",1)&XMATCH(3.5,A1:A6,1)': "6none4",
     "CONCAT(SORT(UNIQUE(G1:G5)))": "AdamÉmileevezed",
@@ -100,7 +103,7 @@ NOT_KNOWN = {
 def compute(make):
     """Writes each formula on a row of its own, with three more for its results."""
 
-    def run(formulas):
+    def run(formulas, data=DATA):
         code = """
 import { createWorkbook, exportToFile } from "ha:xlsx";
 import { writeFileBinary } from "host:fs-write";
@@ -110,7 +113,7 @@ export default function ({ data, formulas }) {
   formulas.forEach((formula, at) => sheet.setCell({ row: 1 + at * 7, col: 11 }, { formula }, { numFmt: "General" }));
   return exportToFile(book, "out.xlsx", writeFileBinary);
 }"""
-        made = make(code, {"data": DATA, "formulas": list(formulas)})
+        made = make(code, {"data": data, "formulas": list(formulas)})
         return made.files["out.xlsx"], "\n".join(made.findings)
 
     return run
@@ -135,6 +138,12 @@ def test_what_is_in_doubt_gets_no_value_and_a_finding_with_the_cause(compute):
 def test_filled_down_formulas_read_their_own_rows_and_keep_their_text(compute):
     formulas = [f"'Q1'!B{row}&\"A{row}{{}}\"" for row in (1, 2, 6)]
     assert list(results(compute(formulas)[0], formulas).values()) == ["1A1{}", "3A2{}", "11A6{}"]
+
+
+@pytest.mark.parametrize("stray", [0, 700, 1998])
+def test_one_key_out_of_order_in_a_long_lookup_is_noticed(compute, stray):
+    keys = [[5000 if at == stray else at] for at in range(2000)]
+    assert "unsorted keys" in compute(["MATCH(2000,A:A)"], keys)[1]
 
 
 def test_every_trusted_function_is_checked():

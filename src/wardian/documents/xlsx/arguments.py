@@ -175,7 +175,7 @@ class Callbacks:
         if type(value) is float:
             self.criteria[value].add(self._cell)
         if not isinstance(value, str):
-            return digits(value)
+            return value
         operator, operand = _CRITERION.findall(value)[0]
         ordered = operator not in ("", "=", "<>")
         if (number := _read(operand)) is None:

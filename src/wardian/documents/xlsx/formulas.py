@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain, count, takewhile
 from typing import Any
@@ -185,11 +185,11 @@ class Calculator:
             return set()
         columns = [column for sheet in self._book.sheets for column in sheet.values.values()]
         values = {value for column in columns for value in column.values()}
-        noisy = {rounded for value in values if (rounded := digits(value)) != value}
+        alike = Counter(map(digits, values))
         found = {
             cell
             for wanted, cells in criteria.items()
-            if (wanted in values if isinstance(wanted, str) else digits(wanted) in noisy)
+            if (wanted in values if isinstance(wanted, str) else alike[digits(wanted)] > (wanted in values))
             for cell in cells
         }
         if len(found) * max(map(len, columns)) <= MAX_REREAD:

@@ -63,7 +63,8 @@ class Rewriter:
             return self._operate(node.get_operator() or "", *pieces)
         if kind == "Call":
             self.doubt = "LAMBDA is unknown here"
-        return _Piece(node.to_formula()[1:], ARRAY if kind == "Array" else ONE)
+        text = node.to_formula()[1:]
+        return _Piece(text.upper() if text.isalpha() else text, ARRAY if kind == "Array" else ONE)
 
     def _reference(self, node: formualizer.ASTNode) -> _Piece:
         text, to = node.get_reference_string() or "", node.get_reference()
@@ -104,7 +105,11 @@ class Rewriter:
         if not piece.text or re.fullmatch(_NEED_NO_READING.get(kind, ""), piece.text):
             return piece
         size = ARRAY if piece.size == ARRAY or kind in WHOLE else ONE
-        return _Piece(f'WARDIAN.AS({piece.text},"{kind.upper() if size else kind}",{self._place})', size, kind)
+        text = self._as(piece, "k").text if kind == "c" and self._careful else piece.text
+        read = f'WARDIAN.AS({text},"{kind.upper() if size else kind}",{self._place})'
+        if kind == "z" and "(" not in text:  # A range of only numbers need not leave the engine.
+            read = f"IF(COUNT({text})=COUNTA({text}),{text},{read})"
+        return _Piece(read, size, kind)
 
     def _call(self, name: str, *given: _Piece) -> _Piece:
         letters = kinds(name, len(given))
@@ -188,7 +193,12 @@ class Rewriter:
     def _band(self, key: _Piece, keys: _Piece, mode: _Piece) -> _Piece:
         if mode.text not in ("1", "TRUE", "TRUE()", "(-1)"):
             self.doubt = "a lookup's last argument is not plainly 0 or 1"
-        return _Piece(f"WARDIAN.BAND({key.text},{keys.text},{mode.text},{self._place})", key.size, "i")
+        text = f"WARDIAN.BAND({key.text},{keys.text},{mode.text},{self._place})"
+        if key.size == ONE and mode.text != "(-1)" and re.fullmatch(r"(INDEX\()?[^(){}]+\)?", keys.text):
+            # The engine is quicker, finds nothing among unsorted cells, and is right if it finds a number for one.
+            found = f"MATCH({key.text},{keys.text},1)"
+            text = f"IF(AND(ISNUMBER({key.text}),ISNUMBER(INDEX({keys.text},{found}))),{found},{text})"
+        return _Piece(text, key.size, "i")
 
 
 def _is_exact(mode: list[_Piece]) -> bool:
