@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from itertools import islice
 from typing import Any
 
 from msgspec import Struct
@@ -40,6 +41,10 @@ class Book:
         """Those of text that is not ASCII, alone and with their accents, and where each first stands."""
         self._own_fonts = own_fonts
         self._typefaces: dict[str, Typeface] = {}
+
+    def line_height(self, style: int) -> float:
+        _, size, *_, ratio = next(islice(self.styles, style, None))
+        return size * ratio
 
     def typeface(self, name: str) -> Typeface:
         if name not in self._typefaces:

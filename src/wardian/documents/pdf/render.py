@@ -4,6 +4,7 @@ import io
 import math
 import re
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -151,6 +152,11 @@ def _section(section: d.Section, document: d.Document, book: Book, scales: dict[
             for index, each in enumerate(part.elements, part.first):
                 place = f"Content {part.call}, element {index} ({each.builder})"
                 elements.append(element(each, frame.but(place=place)))
+            for heading, table in pairwise(elements):
+                if heading["is"] == "text" and heading["sticky"] and table["is"] == "table" and not table["breakable"]:
+                    rows = 1 + bool(table["header"] and table["cells"])
+                    lines = book.line_height(heading["style"]) + rows * book.line_height(table["style"])
+                    heading["needs"] = lines + max(heading["below"], table["above"]) + rows * 2 * table["inset"][1]
             parts.append(
                 {"is": "flow", "elements": elements, "left": part.left - left, "right": part.right - right}
                 | {"call": part.call, "marked": marked or bool(part.max_pages), "center": part.vertical_center}

@@ -148,7 +148,12 @@
   } else {
     block(width: node.width * 1pt, height: node.thickness * 1pt, fill: rgb(node.color), breakable: false)
   }
-  block(above: node.above * 1pt, below: node.below * 1pt, sticky: node.sticky, width: 100%, body)
+  // Were it laid out where no row fits below its heading, a table would be laid out again on the next page.
+  if "needs" in node {
+    block(height: node.needs * 1pt, above: node.above * 1pt, below: 0pt, breakable: false, sticky: true)
+    v(-node.needs * 1pt)
+  }
+  block(above: if "needs" in node { 0pt } else { node.above * 1pt }, below: node.below * 1pt, sticky: node.sticky, width: 100%, body)
 }
 
 #let mark(call) = place(context [#metadata((call, here().page(), here().position().y.pt())) <mark>])
