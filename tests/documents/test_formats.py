@@ -117,5 +117,6 @@ def test_without_the_extra_the_error_gives_the_install_command(monkeypatch, kind
 
 @pytest.mark.parametrize("name", [name for name in builtin_modules() if name.startswith("ha:")])
 async def test_the_model_sees_all_of_what_a_module_offers(name, tmp_path):
-    info = await module_info(SimpleNamespace(gate=SimpleNamespace(home=tmp_path)), name)
+    state = SimpleNamespace(holdings=SimpleNamespace(plugins={}))
+    info = await module_info(SimpleNamespace(gate=SimpleNamespace(home=tmp_path), state=state), name)
     assert len(json.dumps(info).encode()) < Options().output_threshold

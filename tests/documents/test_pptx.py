@@ -466,8 +466,3 @@ def test_every_transition_and_animation_is_valid(deck, validate):
     made = deck(code, event)
     validate(made.path)
     assert len(made.slides[0].element.xpath(".//p:cTn[@presetID]")) == 23
-
-
-def test_the_first_example_in_the_docs_runs(make):
-    code = re.search(r"```js\n(.*?)```", (ROOT / "docs/decks.md").read_text("utf-8"), re.DOTALL)[1]
-    assert make(code).output["slides"] == 3

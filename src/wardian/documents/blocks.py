@@ -133,10 +133,16 @@ def holds_figures(column: int, cells: Iterable[str]) -> bool:
     return bool(texts) and all(len(text) <= 40 and _FIGURE.fullmatch(text) for text in texts)
 
 
-def shared_out(room: float, least: list[float], most: list[float]) -> list[float]:
-    """As in a browser: each column gets its least width, and the rest of the room goes to those with most to wrap."""
-    share = (room - sum(least)) / (sum(most) - sum(least))
-    return [low + (high - low) * share for low, high in zip(least, most, strict=True)]
+def column_widths(room: float, least: list[float], most: list[float]) -> list[float]:
+    """Widths that fill the room, from each column's longest word and longest line.
+
+    Short columns get all that they want first, so that only long text wraps.
+    """
+    widths, spare = list(least), max(room - sum(least), 0)
+    for done, at in enumerate(sorted(range(len(least)), key=lambda at: most[at] - least[at])):
+        extra = min(most[at] - least[at], spare / (len(least) - done))
+        widths[at], spare = widths[at] + extra, spare - extra
+    return [width * room / sum(widths) for width in widths]
 
 
 def _refuse_surplus_cells(markdown: str) -> None:

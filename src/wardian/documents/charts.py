@@ -69,6 +69,15 @@ class Chart(Struct, frozen=True, rename="camel"):
     def has_legend(self) -> bool:
         return self.is_pie or len(self.series) > 1 if self.show_legend is None else self.show_legend
 
+    @property
+    def has_second_axis(self) -> bool:
+        """Beside much larger or smaller bars, a line would be flat, or flatten them."""
+        low, high = sorted(
+            max((abs(value or 0) for each in self.series if each.kind == kind for value in each.values), default=0)
+            for kind in ("bar", "line")
+        )
+        return 0 < 5 * low < high
+
     def fills(self, theme: Theme) -> list[str]:
         """The colour of each slice of a pie, or else of each series."""
         if self.is_pie:

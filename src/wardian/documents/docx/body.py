@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from wardian.core.failures import Failure
 from wardian.documents import blocks, fonts
-from wardian.documents.blocks import Run, holds_figures, is_right_to_left, plain, shared_out, stray_markdown
+from wardian.documents.blocks import Run, column_widths, holds_figures, is_right_to_left, plain, stray_markdown
 from wardian.documents.docx.styles import CELL_MARGIN, INDENT, LEVELS, PAPER, TABLE_POINTS, Styles
 from wardian.documents.docx.wordml import CONTROL, TWIPS, mark, open_field, text, w
 from wardian.documents.pictures import picture
@@ -255,9 +255,7 @@ class Body:
 
         least = [min(widest(re.findall("[!-\u2e7f]+", " ".join(column))), room / 3) for column in columns]
         most = [max(widest(column), low) for column, low in zip(columns, least, strict=True)]
-        if not shares and sum(least) < room < sum(most):
-            shares = shared_out(room, least, most)
-        shares = shares or (least if sum(least) >= room else most)
+        shares = shares or column_widths(room, least, most)
         widths = [round(room * share / sum(shares)) for share in shares]
         if any(width < low * 0.9 for width, low in zip(widths, least, strict=True)):
             cure = 'Use fewer columns, other colWidths or orientation: "landscape"'

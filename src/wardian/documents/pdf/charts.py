@@ -173,9 +173,7 @@ class _Canvas:
         spans = _spans(bars, part.stacked)
         of_bars = [end for each in spans for span in each if span for end in span]
         of_lines = [value for each in lines for value in each.values if value is not None]
-        # Beside much larger or smaller bars, a line would be flat, or flatten them.
-        low, high = sorted((max(of_bars, default=0), max(of_lines, default=0)))
-        second = low > 0 and high > 5 * low and min(of_bars + of_lines) >= 0
+        second = part.has_second_axis and min(of_bars + of_lines) >= 0
         count = max(2, min(6, int(self.width / 90 if part.horizontal else self.height / 40)))
         ticks = _ticks(of_bars + of_lines * (not second), any(each.kind != "line" for each in part.series), count)
         step = _step(max(of_lines), len(ticks) - 1, (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)) if second else 0

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from wardian.core.failures import Failure
 from wardian.documents import fonts
-from wardian.documents.blocks import holds_figures, is_right_to_left, plain
+from wardian.documents.blocks import column_widths, holds_figures, is_right_to_left, plain
 from wardian.documents.pdf.description import Cell, Table
 from wardian.documents.pdf.frame import Frame, Node, clean
 
@@ -149,11 +149,6 @@ def _widths(given: list[float | None], least: list[float], most: list[float], ro
         return numbers if min(numbers) >= 20 and total <= room else [room * width / total for width in numbers]
     free = [at for at, width in enumerate(given) if not width]
     left = max(room - sum(filter(None, fixed)), sum(least[at] for at in free))
-    widths = {at: least[at] for at in free}
-    # Short columns get all that they want first, so that only long text wraps.
-    spare = left - sum(widths.values())
-    for done, at in enumerate(sorted(free, key=lambda at: most[at] - least[at])):
-        extra = min(most[at] - least[at], spare / (len(free) - done))
-        widths[at], spare = widths[at] + extra, spare - extra
-    chosen = [width or widths[at] * left / sum(widths.values()) for at, width in enumerate(fixed)]
+    widths = iter(column_widths(left, [least[at] for at in free], [most[at] for at in free]))
+    chosen = [width or next(widths) for width in fixed]
     return [width * room / sum(chosen) for width in chosen]

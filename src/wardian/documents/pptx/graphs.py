@@ -20,9 +20,6 @@ from wardian.documents.pptx.canvas import Canvas
 from wardian.documents.pptx.deck import Graph, Run
 from wardian.documents.theme import LARGE_CONTRAST, readable
 
-_APART = 6
-"""Lines get an axis of their own when they are this many times larger or smaller than the bars."""
-
 
 class _Data(CategoryChartData):
     """python-pptx's own workbook carries the time of day, and takes text that starts with = for a formula."""
@@ -112,12 +109,6 @@ def _values(series: list[Series]) -> list[float]:
     return [value for each in series for value in each.values if value is not None] or [0]
 
 
-def _two_axes(chart: Chart) -> bool:
-    parts = ([each for each in chart.series if each.kind == kind] for kind in ("bar", "line"))
-    low, high = sorted(max(map(abs, _values(part))) for part in parts)
-    return bool(low) and high / low > _APART
-
-
 def _axes(drawn: Any, chart: Chart, colour: str, canvas: Canvas) -> None:
     categories, values = drawn.category_axis, drawn.value_axis
     all_bars = all(each.kind == "bar" for each in chart.series)
@@ -149,7 +140,7 @@ def _add_lines(space: Any, chart: Chart, data: Any, fills: list[str], canvas: Ca
         element.getparent().remove(element)
     bars.addnext(lines)
     ids = [each.get("val") for each in bars.xpath("c:axId")]
-    if _two_axes(chart):
+    if chart.has_second_axis:
         ids, originals = ["1", "2"], space.xpath(".//c:catAx | .//c:valAx")
         categories, values = map(deepcopy, originals)
         for axis, own, other in ((categories, *ids), (values, *ids[::-1])):
@@ -194,7 +185,7 @@ def _series(drawn: Any, chart: Chart, fills: list[str], ink: str, size: int, can
             rounded = min(2, max(0, 3 - len(f"{max(map(abs, values)):.0f}")))
             places = next((n for n in range(3) if all(abs(round(each, n) - each) < 1e-9 for each in values)), rounded)
             pattern = f"#,##0.{'0' * places}".rstrip(".") if max(map(abs, values)) >= 0.1 else "General"
-            if chart.number_format and not (own.kind == "line" and _two_axes(chart)):
+            if chart.number_format and not (own.kind == "line" and chart.has_second_axis):
                 pattern = chart.number_format.code
             side = "b" if len(lines) > 1 and own is min(lines, key=lambda each: sum(_values([each]))) else "t"
             position = {"line": side, "area": "", "bar": "ctr" if chart.stacked else "outEnd"}[own.kind]

@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 from msgspec.structs import replace
 
-from wardian.documents.blocks import holds_figures, shared_out
+from wardian.documents.blocks import column_widths, holds_figures
 from wardian.documents.pptx.canvas import Canvas
 from wardian.documents.pptx.deck import EMU, Frame, Paragraph, Run, Table
 from wardian.documents.pptx.measure import Ruler, paginate, scaled
@@ -63,14 +63,8 @@ class _Sizing:
             self.widths = [even] * len(columns)
         elif spare >= 0 and table.keyed:
             self.widths = [most[0] + min(spare / 2, 0.6), most[1] + spare - min(spare / 2, 0.6)]
-        elif spare >= 0:
-            self.widths = [width + spare / len(columns) for width in most]
-        elif self.unbroken:
-            # A short column is kept on one line before a long one is given the rest.
-            short = [high if high < even else low for low, high in zip(least, most, strict=True)]
-            self.widths = shared_out(table.w, short if sum(short) < table.w * 0.8 else least, most)
         else:
-            self.widths = [width * table.w / sum(least) for width in least]
+            self.widths = column_widths(table.w, least, most)
 
     def height(self, row: Row) -> float:
         cells = zip(row, self.widths, strict=True)
