@@ -132,18 +132,10 @@ def replaying(kind):
     with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
         for number in range(CASES):
             wardian(["pack", "record", file, ten_steps(kind, number).run_id, f"case-{number}"], standalone_mode=False)
-    compare(kind, file, f"that call {kind}")
-    if kind == "code":
-        for case in Path(kind, "fixtures").iterdir():
-            case.write_text(json.dumps(json.loads(case.read_text()) | {"handlers": []}))
-        compare(kind, file, "whose code runs again, as with a new sandbox")
-
-
-def compare(kind, file, what):
     rounds = [(*command(sys.executable, __file__, kind), *command(WARDIAN, "pack", "test", file)) for _ in range(3)]
     cold_cpu, cold, all_cpu, every = map(min, zip(*rounds, strict=True))
     print(
-        f"{CASES} cases {what}: {every:.2f} s, one cold run {cold:.2f} s; "
+        f"{CASES} cases that call {kind}: {every:.2f} s, one cold run {cold:.2f} s; "
         f"{every / cold:.1f} times, {all_cpu / cold_cpu:.1f} in CPU (target 5)"
     )
 

@@ -10,7 +10,7 @@ from packs.building import answer, item, pack, policy, spec, stage
 from packs.commands import wardian_pack
 
 from wardian import Agent, UsageError, tool
-from wardian.sandbox.pool import Pool
+from wardian.sandbox.job import Outcome
 from wardian.testing import ScriptedModel, call, js
 
 FILE, FIXTURE = Path("shop.domain.json"), Path("fixtures/good.json")
@@ -179,14 +179,13 @@ def test_a_recording_holds_no_secret_and_no_folder_of_this_machine(record, base,
     wardian_pack("test", FILE)
 
 
-@pytest.mark.parametrize(("change", "runs"), [({}, 0), ({"job": "older"}, 1)])
-def test_code_runs_again_only_if_its_job_has_changed(record, monkeypatch, change, runs):
+def test_a_case_fails_if_todays_sandbox_cannot_run_its_code(record, monkeypatch):
+    async def refuse(self):
+        return Outcome(error="Link error: there is no host:tools.")
+
     record([js(PAY), answer(), answer()])
-    fixture, jobs, real = json.loads(FIXTURE.read_text()), [], Pool.run
-    FIXTURE.write_text(json.dumps(fixture | {"handlers": [each | change for each in fixture["handlers"]]}))
-    monkeypatch.setattr(Pool, "run", lambda *args: jobs.append(args) or real(*args))
-    wardian_pack("test", FILE)
-    assert len(jobs) == runs
+    monkeypatch.setattr("wardian.sandbox.execution.Execution.outcome", refuse)
+    assert "without calling pay" in failure()
 
 
 def test_the_calls_of_recorded_code_meet_todays_policy(record):

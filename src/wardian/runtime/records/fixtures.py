@@ -20,7 +20,6 @@ from wardian.core.values import encode
 from wardian.core.workflow.checks import broken, parsed
 from wardian.core.workflow.process import Process
 from wardian.packs.format import Check
-from wardian.runtime.records.handlers import Handled, Handlers
 from wardian.runtime.records.replay import Replayed, replayed
 from wardian.runtime.runs import Runs
 from wardian.sandbox import engines
@@ -47,7 +46,6 @@ class Fixture(Struct, rename="camel", forbid_unknown_fields=True):
     events: list[tuple[int, Any]]
     effects: list[Effect]
     blobs: dict[str, bytes]
-    handlers: list[Handled] = []
 
     def text(self) -> str:
         """A line for each item, so that a change makes a short diff."""
@@ -117,13 +115,10 @@ async def play(runs: Runs, fixture: Fixture, process: Process, recording: bool =
         runs.user,
         replace(before.options, limits=replace(before.options.limits, engine=engine)),
     )
-    handlers = Handlers(runs.resources.pool, fixture.handlers, learning=recording)
     try:
-        played = await replayed(runs, kept, "recording", before, record[start:], process, handlers)
+        played = await replayed(runs, kept, "recording", before, record[start:], process)
     except (IllegalEvent, LookupError) as error:
         raise UsageError(f"The recording is damaged: {error}. Record it again.") from error
-    if recording:
-        fixture.handlers = [*handlers.known.values()]
     assert played.state.run
     assert played.state.run.flow
     fault = broken(process.admission, played.state.run.flow.scope | {"variables": {}})

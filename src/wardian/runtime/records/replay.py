@@ -27,9 +27,7 @@ from wardian.gate.tool import Tool
 from wardian.models import facts
 from wardian.runtime.app import App
 from wardian.runtime.driving.driver import Driver
-from wardian.runtime.records.handlers import Handlers
 from wardian.runtime.runs import Runs
-from wardian.sandbox.pool import Pool
 from wardian.store.log import Log
 from wardian.store.store import Store
 
@@ -264,13 +262,7 @@ async def replay(runs: Runs, run: str) -> Replay:
 
 
 async def replayed(
-    runs: Runs,
-    kept: Journals,
-    session: str,
-    before: State,
-    record: list[ev.Stored],
-    process: Process | None = None,
-    handlers: Handlers | None = None,
+    runs: Runs, kept: Journals, session: str, before: State, record: list[ev.Stored], process: Process | None = None
 ) -> Replayed:
     """`record` is a run's events. With a `process`, the run follows that one in place of its own."""
     state = deepcopy(replace(before, agent=AgentSpec("")))
@@ -282,8 +274,6 @@ async def replayed(
     app = App(state.agent, {contract.name: _stand_in(contract, runs.app) for contract in state.agent.tools})
     driver = _Replayer(log, runs.resources, runs.settings, app, runs.context, None)
     driver.load(record, before, changed=process is not None)
-    if handlers:
-        driver.gate.pool = cast(Pool, handlers)
     ending = next((event for event in events if isinstance(event, ev.RunFinished)), None)
     difference = halt = None
     try:
