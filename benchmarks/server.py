@@ -1,4 +1,4 @@
-"""`wardian serve` under load: python benchmarks/server.py [chats] [peers] [steps] [waiting] [listing]
+"""`wardian serve` under load: python benchmarks/server.py [chats] [peers] [turns] [steps] [waiting] [listing]
 
 The model and the clients are bare sockets in this process, so that they take as little as can be of the two cores.
 Peers run under PEERS_PYTHON, or this interpreter.
@@ -174,6 +174,19 @@ async def peers(home, model_port):
             print(f"    against wardian, {name}: p50 {p50:.1f} x, p99 {p99:.1f} x, CPU {each:.1f} x")
 
 
+async def turns(home, model_port, sessions=6, block=50):
+    async with wardian(home, model_port) as (port, process):
+        await talk(port, "first", 1, 0, 0)
+        connections, message, costs = [Connection(port) for _ in range(sessions)], "steps=0;" + " some words" * 30, []
+        for _ in range(6):
+            before = cpu(process)
+            for _ in range(block):
+                bodies = ({"message": message, "sessionId": f"s{n}"} for n in range(sessions))
+                await asyncio.gather(*map(Connection.ask, connections, ["/chat/stream"] * sessions, bodies))
+            costs.append(f"{(cpu(process) - before) * 1000 / sessions / block:.1f}")
+    print(f"ms of CPU a chat, for each {block} turns of a conversation: {', '.join(costs)}")
+
+
 async def steps(home, model_port, sessions=50, length=40):
     async with wardian(home, model_port) as (port, process):
         await Connection(port).ask("/chat", {"message": "steps=1;"})
@@ -226,7 +239,7 @@ async def listing(home, model_port):
 
 async def main():
     async with await asyncio.start_server(model, "127.0.0.1", 0, backlog=2048) as server:
-        for part in chats, peers, steps, waiting, listing:
+        for part in chats, peers, turns, steps, waiting, listing:
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 with tempfile.TemporaryDirectory() as home:
                     await part(Path(home), server.sockets[0].getsockname()[1])

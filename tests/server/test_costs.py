@@ -32,3 +32,12 @@ async def test_a_conversation_is_freed_without_the_collector(serve, loopback, st
     finally:
         gc.enable()
     assert str(id(api)) not in [run.prompt for run in runs]
+
+
+async def test_a_long_conversation_is_not_folded_from_its_start(serve):
+    api = await serve(*["Yes."] * 25)
+    for _ in range(25):
+        await api.chat(sessionId="s")
+    state, head, checkpoint = await api.server.store.fold("s")
+    assert len(state.messages) == 50
+    assert head - checkpoint < 32 < head

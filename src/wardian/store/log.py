@@ -212,12 +212,20 @@ class Log:
                 await self._store(self._sealed)
             if self._batch or always:
                 self._sealed, self._batch = self._batch, Batch()
-                # A checkpoint costs as much as the live conversation, so it is worth it only once the fold costs more.
-                if self._seq - self._checkpoint >= max(CHECKPOINT_EVENTS, 2 * len(self.state.messages)):
+                if self._is_worth_a_checkpoint():
                     self._sealed.checkpoint, self._checkpoint = _json.encode(self.state), self._seq
                 if self.state.options is not self._options and self._seq:
                     self._sealed.options, self._options = _json.encode(self.state.options), self.state.options
                 await self._store(self._sealed)
+
+    def _is_worth_a_checkpoint(self) -> bool:
+        """It costs as much as the live conversation. Inside a run only a crash or a wait leads to a fold; but every
+        request does, so between runs one is due sooner.
+        """
+        behind, messages, run = self._seq - self._checkpoint, len(self.state.messages), self.state.run
+        if run and run.end:
+            return behind >= max(CHECKPOINT_EVENTS // 4, messages // 8)
+        return behind >= max(CHECKPOINT_EVENTS, 2 * messages)
 
     async def _store(self, batch: Batch) -> None:
         store, begun = self.store, False
