@@ -5,11 +5,10 @@ import os
 import re
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import apsw
 
@@ -17,8 +16,7 @@ from wardian.cache.policy import Policy, Shelf
 from wardian.store.store import now_ms
 
 if TYPE_CHECKING:
-    from redis.asyncio import ConnectionPool
-    from redis.asyncio.connection import AbstractConnection
+    from redis.asyncio import Redis
 
 FORGET_SECONDS = 10
 
@@ -180,40 +178,25 @@ class InRedis:
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._idle: list[AbstractConnection] = []
 
     @cached_property
-    def _pool(self) -> "ConnectionPool":
-        from redis.asyncio import ConnectionPool
+    def _redis(self) -> "Redis":
+        from redis.asyncio import BlockingConnectionPool, Redis
+        from redis.asyncio.retry import Retry
+        from redis.backoff import NoBackoff
 
-        return ConnectionPool.from_url(self._policy.redis_url, socket_timeout=None)
-
-    async def _call(self, seconds: float, *command: bytes | str | int) -> Any:
-        """On a bare connection: the client's pool and timers cost as much again as the round trip."""
-        from redis.exceptions import ConnectionError
-
-        connection = self._idle.pop() if self._idle else self._pool.make_connection()  # type: ignore[no-untyped-call]
-        try:
-            async with asyncio.timeout(seconds):
-                if connection.is_connected:
-                    with suppress(ConnectionError):  # The server may have closed it meanwhile.
-                        await connection.send_command(*command)
-                        return await connection.read_response()
-                await connection.send_command(*command)
-                return await connection.read_response()
-        except BaseException:
-            await connection.disconnect(nowait=True)  # Or a late answer would be taken for the next one.
-            raise
-        finally:
-            self._idle.append(connection)
+        # The default pool fails when it is full. The one more try is for a kept connection that the server has closed.
+        pool = BlockingConnectionPool.from_url(self._policy.redis_url, retry=Retry(NoBackoff(), 1), timeout=None)
+        return Redis.from_pool(pool)
 
     def _of(self, user: str) -> str:
         return f"{self._policy.redis_prefix}{sha256(user.encode()).hexdigest()[:32]}:"
 
     async def _run(self, script: str, key: Key, *values: bytes | int) -> bytes | None:
         names = f"{self._of(key.user)}{key.group}:{key.digest}", f"{self._policy.redis_prefix}order:{key.group}"
-        seconds = self._policy.operation_timeout_ms / 1000
-        value: bytes | None = await self._call(seconds, "EVAL", script, 2, *names, *values)
+        redis = self._redis  # Its import must not count against the time.
+        async with asyncio.timeout(self._policy.operation_timeout_ms / 1000):
+            value: bytes | None = await redis.eval(script, 2, *names, *values)
         return value
 
     async def get(self, key: Key, shelf: Shelf) -> bytes | None:
@@ -226,15 +209,17 @@ class InRedis:
         await self._run("redis.call('UNLINK', KEYS[1])", key)
 
     async def forget(self, user: str) -> None:
-        cursor, pattern = b"", re.sub(r"[][*?\\]", r"\\\g<0>", self._of(user)) + "*"
-        while cursor != b"0":
-            cursor, names = await self._call(FORGET_SECONDS, "SCAN", cursor or 0, "MATCH", pattern, "COUNT", 1000)
-            if names:
-                await self._call(FORGET_SECONDS, "DEL", *names)
+        redis, cursor = self._redis, None
+        pattern = re.sub(r"[][*?\\]", r"\\\g<0>", self._of(user)) + "*"
+        while cursor != 0:
+            async with asyncio.timeout(FORGET_SECONDS):
+                cursor, names = await redis.scan(cursor or 0, pattern, 1000)
+                if names:
+                    await redis.delete(*names)
 
     async def close(self) -> None:
-        while self._idle:
-            await self._idle.pop().disconnect(nowait=True)
+        if redis := vars(self).pop("_redis", None):
+            await redis.aclose()
 
 
 STORES: dict[str, Callable[[Policy], Store]] = {"memory": InMemory, "sqlite": InSqlite, "redis": InRedis}
