@@ -316,8 +316,11 @@ class WaitOpened(_Event, frozen=True, tag="runtime.wait.created"):
 
 
 class WaitResolved(_Event, frozen=True, tag="runtime.wait.resolved"):
+    """`by` is the user who decided, if that was not the run's own."""
+
     decision: Decision
     text: str = ""
+    by: str = ""
 
 
 class SignalReceived(_Event, frozen=True, tag="runtime.signal.received"):

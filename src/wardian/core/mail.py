@@ -40,6 +40,7 @@ class Decide(_Mail, frozen=True, tag="decide"):
     subject: str
     decision: Decision
     text: str = ""
+    by: str = ""
 
 
 class Signal(_Mail, frozen=True, tag="signal"):

@@ -255,7 +255,13 @@ class Runs:
         return await self._carry(info.session, info.id, Pause(info.id, False) if at_rest else None)
 
     async def decide(
-        self, run: str, decision: ev.Decision, text: str = "", seen: ev.Wait | None = None, key: str | None = None
+        self,
+        run: str,
+        decision: ev.Decision,
+        text: str = "",
+        seen: ev.Wait | None = None,
+        key: str | None = None,
+        by: str = "",
     ) -> Result:
         """`seen` is the wait that the person was shown; without it the decision is for the one that is open now."""
         info = await self.find(run)
@@ -269,7 +275,7 @@ class Runs:
         choices = wait.detail.get("choices", ())
         if decision == "answer" and not wait.detail.get("allow_freeform", True) and text not in choices:
             raise UsageError(f"The answer must be one of: {', '.join(choices)}.")
-        command = Decide(info.id, wait.address, wait.subject, decision, well_formed(text))
+        command = Decide(info.id, wait.address, wait.subject, decision, well_formed(text), by)
         return await self._carry(info.session, info.id, command, key and f"{info.id} {key}")
 
     async def signal(self, run: str, key: str, payload: Any = None, idempotency_key: str | None = None) -> Result:

@@ -53,7 +53,7 @@ def _apply(log: Log, command: Decide | Signal | Cancel | Pause | Late) -> str | 
         case Decide():
             if run.stop or not run.wait or (run.wait.address, run.wait.subject) != (command.address, command.subject):
                 return f"Run {run.id} no longer waits for that. `wardian runs show {run.id}` says how it stands."
-            log.append(ev.WaitResolved(command.decision, command.text))
+            log.append(ev.WaitResolved(command.decision, command.text, command.by))
         case Signal():
             if len(run.signals) >= MAX_SIGNALS:
                 return f"Run {run.id} has {MAX_SIGNALS} signals that it has not taken. Send more once it has."
