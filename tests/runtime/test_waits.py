@@ -46,6 +46,16 @@ def test_signals_are_kept_until_taken_and_a_key_counts_once(base):
         agent.signal(run, "b")
 
 
+def test_a_wait_takes_only_a_signal_that_fits_its_schema(base):
+    agent, wait = Agent(base_dir=base), 'waitForSignal("b", { expectedSchema: { type: "integer" } })'
+    run = agent.execute(handler(f'waitForSignal("a"); return {wait}')).run_id
+    agent.signal(run, "b", "early")
+    assert '"early" is not of type "integer"' in agent.signal(run, "a").pending.message
+    assert agent.signal(run, "b", 2).output == 2
+    assert agent.replay(run).difference is None
+    assert "cannot be used" in agent.execute(handler(f"return {wait.replace('integer', 'whole')}")).error
+
+
 def test_one_run_signals_another(base):
     agent = Agent(base_dir=base)
     waiting = agent.execute(handler('return waitForSignal("go")'))

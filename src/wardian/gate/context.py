@@ -157,11 +157,14 @@ class Context:
 
         return self.call(sleep, ms=seconds * 1000)
 
-    def wait_for_signal(self, key: str, timeout: float | None = None) -> Coroutine[Any, Any, Any]:
-        """From a composite tool: the payload of the next signal with this key."""
+    def wait_for_signal(
+        self, key: str, timeout: float | None = None, schema: dict[str, Any] | None = None
+    ) -> Coroutine[Any, Any, Any]:
+        """From a composite tool: the payload of the next signal with this key that fits the JSON `schema`."""
         from wardian.gate.waits import wait_for_signal
 
-        return self.call(wait_for_signal, key=key, options={} if timeout is None else {"timeoutMs": timeout * 1000})
+        options = {"timeoutMs": timeout and timeout * 1000, "expectedSchema": schema}
+        return self.call(wait_for_signal, key=key, options={k: v for k, v in options.items() if v is not None})
 
     def read_from(self, source: str) -> None:
         """Say that this call brings in data from outside, such as a host name. Later approvals list it."""

@@ -10,6 +10,8 @@ from msgspec import Meta, Struct
 from wardian.core.events import SignalTaken, Wait
 from wardian.core.failures import Failure
 from wardian.core.mail import Signal
+from wardian.core.schemas import misfit, validator_for
+from wardian.core.values import encode
 from wardian.gate.context import Context, Suspend
 from wardian.gate.tool import builtin
 from wardian.store.store import now_ms
@@ -39,18 +41,35 @@ async def sleep(ctx: Context, ms: Duration) -> None:
 
 class SignalOptions(Struct, rename="camel", forbid_unknown_fields=True):
     timeout_ms: Duration | None = None
+    expected_schema: dict[str, Any] | None = None
 
 
 @builtin("wait", "waitForSignal")
 async def wait_for_signal(ctx: Context, key: str, options: SignalOptions | None = None) -> Any:
-    for received in ctx.run.signals:
-        if received.key == key:
-            ctx.gate.log.append(SignalTaken(key))
+    options, passed_over = options or SignalOptions(), ""
+    if schema := options.expected_schema:
+        validator_for(schema)
+    for received in [each for each in ctx.run.signals if each.key == key]:
+        ctx.gate.log.append(SignalTaken(key))
+        if not (problem := _misfit(schema, received.payload)):
             return received.payload
-    due = ctx.began_at + round(options.timeout_ms) if options and options.timeout_ms is not None else None
+        passed_over = f" One that came early did not fit: {problem}."
+    due = None if options.timeout_ms is None else ctx.began_at + round(options.timeout_ms)
     if due is not None and now_ms() >= due:
-        raise Failure(f"No signal {key!r} came by {iso(due)}.")
-    raise Suspend(Wait("signal", f"Waiting for the signal {key!r}.", ctx.address, key, due=due))
+        raise Failure(f"No signal {key!r} came by {iso(due)}.{passed_over}")
+    detail = {"expectedSchema": schema} if schema else {}
+    raise Suspend(Wait("signal", f"Waiting for the signal {key!r}.{passed_over}", ctx.address, key, detail, due))
+
+
+def _misfit(schema: dict[str, Any] | None, payload: Any) -> str:
+    return misfit(encode(schema).decode(), payload) if schema else ""
+
+
+def unexpected(wait: Wait | None, sent: Signal) -> str:
+    """Why the open wait turns a signal away, if it does."""
+    schema = wait.detail.get("expectedSchema") if wait and (wait.kind, wait.subject) == ("signal", sent.key) else None
+    problem = _misfit(schema, sent.payload)
+    return problem and f"The signal {sent.key!r} does not fit the schema that run {sent.run} expects: {problem}."
 
 
 @builtin("idempotent")
