@@ -38,8 +38,9 @@ class SQLite:
         ((found,),) = await self.db.rows(sql, f"({' OR '.join(any_of)})" + (also and f" AND {also}"), most)
         return msgspec.json.decode(found, type=set[int])
 
-    async def count(self, term: str) -> int:
-        return int((await self.db.rows("SELECT count(*) FROM memory_words(?)", term))[0][0])
+    async def count(self, term: str, most: int) -> int:
+        sql = "SELECT count(*) FROM (SELECT 1 FROM memory_words(?) LIMIT ?)"
+        return int((await self.db.rows(sql, term, most))[0][0])
 
     async def put_vectors(self, space: str, centre: Vector, vectors: list[tuple[int, Vector]]) -> None:
         rows = [(memory, space, _packed(vector)) for memory, vector in vectors]
@@ -102,8 +103,9 @@ class PostgreSQL:
         sql = f"SELECT array_agg(memory) FROM (SELECT memory {self._HOLDING} LIMIT ?) AS holding"
         return set((await self.db.rows(sql, f"({' | '.join(any_of)})" + (also and f" & {also}"), most))[0][0] or ())
 
-    async def count(self, term: str) -> int:
-        return int((await self.db.rows(f"SELECT count(*) {self._HOLDING}", term))[0][0])
+    async def count(self, term: str, most: int) -> int:
+        sql = f"SELECT count(*) FROM (SELECT 1 {self._HOLDING} LIMIT ?) AS holding"
+        return int((await self.db.rows(sql, term, most))[0][0])
 
     async def put_vectors(self, space: str, centre: Vector, vectors: list[tuple[int, Vector]]) -> None:
         rows = [(memory, space, str(list(vector))) for memory, vector in vectors]

@@ -1,12 +1,12 @@
 """What a run may read and write of memory, and the memories that join its request."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from hashlib import sha256
 from html import escape
 from itertools import accumulate, islice
-from typing import Any, cast
+from typing import cast
 
 from wardian.core.compaction import CHARS_PER_TOKEN
 from wardian.core.options import AgentSpec, Options
@@ -36,10 +36,8 @@ class Reach:
     writes: tuple[str, ...]
 
     @classmethod
-    def of(cls, options: Options | Mapping[str, Any], agent: AgentSpec, session: str) -> "Reach | None":
+    def of(cls, options: Options, agent: AgentSpec, session: str) -> "Reach | None":
         """A program's own agent may talk to many people as one user, so unasked it shares nothing between sessions."""
-        if not isinstance(options, Options):
-            options = Options(memory=options.get("memory"), memory_scope=options.get("memory_scope"))
         profile, named = agent.process.memory if agent.process else None, options.memory_scope
         level = options.memory or ("user" if named or profile or agent.name == PERSONAL_AGENT else "session")
         if level == "off":

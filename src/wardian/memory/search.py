@@ -17,7 +17,7 @@ CANDIDATES = 40
 SIFTED = 600
 """Up to this many vectors, all are measured. Above it they are sifted, and at first no more than this are."""
 COMMON = 5000
-"""A term that more memories hold is at first looked for only beside the rarer ones."""
+"""A term that more memories hold is at first looked for only beside the rarer ones, and counted only so far."""
 UNRELATED = 0.15
 _Rows = dict[int, tuple[int, bytes]]
 """The uses and the body of each memory."""
@@ -102,7 +102,7 @@ async def _by_keyword(index: Index, within: Filter, query: str, limit: int) -> t
     ((memories,),) = await index.db.rows(sql, within.user)
     holders = {term: await index.holders([term], most=COMMON) for term in terms}
     rare = [term for term in terms if len(holders[term]) < COMMON]
-    counts = [len(holders[term]) if term in rare else await index.count(term) for term in holders]
+    counts = [len(holders[term]) if term in rare else await index.count(term, 6 * COMMON) for term in holders]
     for among in [rare, None] if rare else [None]:
         for term in holders.keys() - rare:
             holders[term] = await (index.holders(among, also=term) if among else index.holders([term]))

@@ -18,7 +18,7 @@ from wardian.cli.options import read_bytes
 from wardian.cli.remote.link import Link, segment
 from wardian.core.events import Decision, Wait
 from wardian.core.failures import UsageError, WardianError
-from wardian.core.options import AgentSpec
+from wardian.core.options import AgentSpec, Options
 from wardian.core.result import Result
 from wardian.core.values import encode
 from wardian.gate.jail import Jail
@@ -88,7 +88,7 @@ class RemoteClient(Client):
         if named := self.settings["memory_scope"]:
             from wardian.memory.recall import Reach
 
-            reach = Reach.of({"memory_scope": named}, AgentSpec(AGENT), "")
+            reach = Reach.of(Options(memory_scope=named), AgentSpec(AGENT), "")
             scopes = reach.reads if reach else [named]
         return _finish(work(RemoteMemory(self.link, scopes)))
 
@@ -215,6 +215,9 @@ class RemoteRuns:
     async def events(self, run: str, derived: bool) -> AsyncIterator[dict[str, Any]]:
         for line in self.link.get(f"/runtime/runs/{segment(self._look(run).info.id)}/events", trace=derived):
             yield {name: value for name, value in line.items() if name not in ("id", "runId", "sessionId", "timestamp")}
+
+    async def delete(self, session: str) -> None:
+        self.link.send("DELETE", f"/chat/{segment(session)}")
 
     async def tools(self) -> list[dict[str, Any]]:
         return list(self.link.get("/tools"))
