@@ -227,9 +227,10 @@ async def test_a_rebuild_that_has_lost_its_lease_writes_nothing(run, store, sql,
     assert sql("SELECT title FROM runs") == [("newer",)]
 
 
-def test_verify_finds_a_wrong_run_list_and_rebuilds_it(run, agent, sql, cli, location):
+@pytest.mark.parametrize("harm", ["DELETE FROM runs", "UPDATE sessions SET options = (SELECT result FROM runs)"])
+def test_verify_finds_a_wrong_run_list_and_rebuilds_it(run, agent, sql, cli, location, harm):
     done = run()
-    sql("DELETE FROM runs")
+    sql(harm)
     assert "use --rebuild" in cli("store", "verify", exits=1).stdout
     assert cli("store", "verify", "--rebuild").stdout == f"{location} is sound.\n"
     assert agent.resume() == done

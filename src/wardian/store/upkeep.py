@@ -138,7 +138,8 @@ async def _verify_session(store: Store, session: str) -> list[str]:
     if await store.db.rows("SELECT 1 FROM sessions WHERE id = ? AND head != ?", session, head):
         problems.append(f"session {session} has lost its last events")
     listed = dict(await store.db.rows("SELECT id, result FROM runs WHERE session = ?", session))
-    if listed != {row[0]: row[-1] for row in rows} or (await store.fold(session))[0] != state:
+    derived = listed, (await store.fold(session))[0], (await store.terms(session)).options
+    if derived != ({row[0]: row[-1] for row in rows}, state, state.options):
         problems.append(f"session {session}: its run list or checkpoint disagrees with its events; use --rebuild")
     return problems
 
