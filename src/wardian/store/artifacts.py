@@ -13,6 +13,7 @@ from wardian.store.store import END, Store, now_ms
 
 DAY_MS = 86_400_000
 SPARED_MS = 3_600_000
+_STATUSES = ("draft", "final", "archived", "invalidated")
 _AT_REST = "run NOT IN (SELECT id FROM runs WHERE user_id = ? AND status NOT IN ('completed', 'failed', 'cancelled'))"
 
 
@@ -37,6 +38,11 @@ class Artifact(Struct, frozen=True):
     held: bool = False
     keep_until: int | None = None
     n: int = 0
+    retired: str = ""
+
+    @property
+    def status(self) -> str:
+        return self.retired or ("final" if self.final else "draft")
 
     @property
     def name(self) -> str:
@@ -144,6 +150,20 @@ class Artifacts:
         if days is not None and not 0 <= days <= 1e6:
             raise UsageError(f"An artifact can be kept for 0 to 1,000,000 days, not {days}.")
         return await self._set(id, "keep_until", None if days is None else now_ms() + round(days * DAY_MS))
+
+    async def mark(self, id: str, status: Literal["final", "archived", "invalidated"]) -> Artifact:
+        """A status only moves on, in that order. Only a final version is listed by default."""
+        if status not in _STATUSES[1:]:
+            raise UsageError(f"An artifact can be marked {', '.join(_STATUSES[1:])}, not {status!r}.")
+        found, final = await self.get(id), status == "final"
+        if _STATUSES.index(status) < _STATUSES.index(found.status):
+            raise UsageError(f"Artifact {found.id} is {found.status}, so it cannot become {status}.")
+        sql = f"UPDATE artifacts SET final = ?, retired = ? WHERE user_id = ? AND id = ? AND retired = ? AND {_AT_REST}"
+        values = int(final), "" if final else status, self.user, found.id, found.retired, self.user
+        async with self.store.db.transaction(sync=True):
+            if not await self.store.db.rows(f"{sql} RETURNING 1", *values):
+                raise UsageError(f"Artifact {found.id} is changing. Let run {found.run} end, and try again.")
+        return await self.get(found.id)
 
     async def _set(self, id: str, column: str, value: int | None) -> Artifact:
         id = (await self.get(id)).id

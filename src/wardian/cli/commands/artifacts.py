@@ -60,7 +60,7 @@ def list_artifacts(path: str | None, run: str | None, session: str | None, every
             a.id,
             show.clock(a.created),
             a.run,
-            f"v{a.version}{' held' * a.held}",
+            f"v{a.version}{' held' * a.held} {a.retired}".strip(),
             f"{a.size:,} B",
             show.one_line(a.path, 500),
         )
@@ -73,6 +73,7 @@ def _described(lineage: "Lineage") -> Iterator[tuple[str, str]]:
     it = lineage.artifact
     yield from [("Artifact", it.id), ("Path", it.path), ("Size", f"{it.size:,} B"), ("SHA-256", it.hash)]
     yield "Version", f"{it.version}{f', after {lineage.previous}' if lineage.previous else ''}"
+    yield "Status", it.status
     yield "Made", f"{show.clock(it.created)}, by {it.tool} ({it.action})"
     yield "Run", f"{it.run}, call {it.call}, in session {it.session}"
     if it.held or it.keep_until:
@@ -135,6 +136,16 @@ def retain(id: str, days: float | None) -> None:
     show.listing(
         it, [], f"{it.id} is kept {f'until {show.clock(it.keep_until)}' if it.keep_until else 'as long as others'}."
     )
+
+
+@artifacts.command()
+@click.argument("id")
+@click.argument("status", type=click.Choice(["final", "archived", "invalidated"]))
+@store_flags
+def mark(id: str, status: Any) -> None:
+    """Move its status on. Only a final version is listed without --all."""
+    it = client().here(lambda runs: runs.artifacts.mark(id, status))
+    show.listing(it, [], f"{it.id} is {it.status}.")
 
 
 @artifacts.command("delete")

@@ -7,7 +7,7 @@ CREATE TABLE artifacts (
     version INTEGER NOT NULL, hash TEXT NOT NULL, size INTEGER NOT NULL, added INTEGER NOT NULL, action TEXT NOT NULL,
     session TEXT NOT NULL, run TEXT NOT NULL, call INTEGER NOT NULL, tool TEXT NOT NULL, code TEXT NOT NULL,
     created INTEGER NOT NULL, inputs INTEGER NOT NULL, final INTEGER NOT NULL DEFAULT 1,
-    held INTEGER NOT NULL DEFAULT 0, keep_until INTEGER,
+    held INTEGER NOT NULL DEFAULT 0, keep_until INTEGER, retired TEXT NOT NULL DEFAULT '',
     UNIQUE (user_id, id)
 );
 CREATE INDEX artifacts_by_time ON artifacts (user_id, n);
