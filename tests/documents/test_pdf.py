@@ -287,3 +287,12 @@ def test_markdown_becomes_a_pdf_in_one_call(run):
     assert squeezed(made) == "PlanBold<b>x</b>sitelocal7.one–twohncell1codesaid[1]Caption1.Note1"
     assert [link.get_object()["/A"]["/URI"] for link in page["/Annots"]] == ["https://example.com"]
     assert (reader(made).metadata.title, len(page.images)) == ("Plan", 1)
+
+
+def test_a_heading_stays_on_the_page_where_its_long_table_starts(run):
+    made = run("""for (let lines = 36; lines < 42; lines++) add([
+      p.textBlock({ lines: Array(lines).fill("x"), lineHeight: 1.45 }), p.heading({ text: "Stock", level: 2 }),
+      p.table({ headers: ["Name"], rows: Array.from({ length: 20 }, (_, n) => [`row${n}.`]) }), p.pageBreak()])""")
+    pages = [page.extract_text() for page in pypdf.PdfReader(made.files["out.pdf"]).pages]
+    assert ["Stock" in text for text in pages] == ["row0." in text for text in pages]
+    assert {"x" in text for text in pages if "Stock" in text} == {True, False}

@@ -23,6 +23,8 @@ _TEMPLATE = Path(__file__).with_name("template")
 """Also typst's root, so that there is nothing else for it to read."""
 _SHRINK_STEP, _SMALLEST_SCALE = 0.05, 0.7
 _MARGIN = 72
+_LONG_ROWS = 15
+"""From here it pays to tell the template the least room that a heading and the first rows need."""
 
 
 def build(description: Any) -> dict[str, Any]:
@@ -153,8 +155,8 @@ def _section(section: d.Section, document: d.Document, book: Book, scales: dict[
                 place = f"Content {part.call}, element {index} ({each.builder})"
                 elements.append(element(each, frame.but(place=place)))
             for heading, table in pairwise(elements):
-                if heading["is"] == "text" and heading["sticky"] and table["is"] == "table" and not table["breakable"]:
-                    rows = 1 + bool(table["header"] and table["cells"])
+                if heading["is"] == "text" and heading["sticky"] and len(table.get("fills", ())) > _LONG_ROWS:
+                    rows = 1 + bool(table["header"])
                     lines = book.line_height(heading["style"]) + rows * book.line_height(table["style"])
                     heading["needs"] = lines + max(heading["below"], table["above"]) + rows * 2 * table["inset"][1]
             parts.append(
