@@ -76,7 +76,8 @@ async def test_a_users_skill_reaches_every_machine_and_so_do_its_undo_and_their_
         assert "Damp." in file.read_text()
         return run["runId"]
 
-    await ada.post(f"/runtime/runs/{await save()}/undo")
+    await ada.post(f"/runtime/runs/{(run := await save())}/undo")
+    assert (await ada.post(f"/runtime/runs/{run}/replay"))["difference"] is None
     await home.catch_up()
     assert not file.exists()
     await save()

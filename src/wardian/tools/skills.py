@@ -122,6 +122,6 @@ async def generate_skill(
     if is_new:
         await ctx.call(_write, path=os.path.dirname(path), text=None)
     await ctx.call(_write, path=path, text=text)
-    if ctx.state.options.served:
+    if ctx.state.options.served and not ctx.gate.replaying:
         await shared.publish(ctx.gate.log.store, ctx.state.user, _library(ctx).file_of(name), text.encode())
     return saved

@@ -153,7 +153,8 @@ async def undo(ctx: Context, run: str) -> dict[str, Any]:
                 if then == FOLDER != now and mode is not None:  # The umask has narrowed it.
                     await ctx.call(put_back, path=step, now=then, then=then, mode=mode)
                 report["restored"].append(step)
-                if ctx.state.options.served and shared.is_skill(step, ctx.gate.config["skills_dir"]):
+                live = ctx.state.options.served and not ctx.gate.replaying
+                if live and shared.is_skill(step, ctx.gate.config["skills_dir"]):
                     await shared.publish(log.store, ctx.state.user, Path(step), await log.get(then) if then else None)
         except Failure as failure:
             report["left"].append({"what": step.shown if isinstance(step, Entry) else step, "why": str(failure)})
