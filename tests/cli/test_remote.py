@@ -19,12 +19,14 @@ import httpx2
 import pytest
 from loopback import call, js, say
 
-from wardian import Agent
+from wardian import Agent, tool
 from wardian.cli.main import main
 from wardian.runtime.python import background
 from wardian.server import accounts
 from wardian.server.app import serving
+from wardian.store.stalls import Denied
 from wardian.testing import ScriptedModel
+from wardian.testing import call as scripted_call
 
 KEY = "owner-key-for-the-tests"
 WRITE = 'import { writeFile } from "host:fs-write"; export default () => { writeFile("a.txt", "hi"); return 2; }'
@@ -146,6 +148,8 @@ def test_a_task_and_its_record_read_the_same_on_a_server(compare, wardian, loopb
         run("--resume", exits=3)
         for missing in "runs show nope", "artifacts get nope", "--resume nope", "runs cancel run_":
             run(*missing.split(), exits=2)
+        run("sessions", "delete", waiting["session_id"][:10], exits=0)
+        run("runs", "show", short, exits=2)
 
     compare(scenario)
     assert shapes[0] == shapes[1] != []
@@ -163,6 +167,16 @@ def test_code_signals_and_failures_read_the_same_on_a_server(compare):
         run("--prompt", " ", exits=2)
 
     compare(scenario)
+
+
+def test_a_run_that_is_set_aside_fails_the_command_at_once_with_the_reason(wardian, serve, monkeypatch):
+    @tool(effect="read")
+    def look() -> None:
+        """Look."""
+        raise Denied("The bucket refuses the key.")
+
+    monkeypatch.setenv("WARDIAN_SERVER", serve(ScriptedModel(scripted_call("look")), tools=[look]))
+    assert "The bucket refuses the key." in wardian("--prompt", "go", exits=1).err
 
 
 def test_a_conversation_reads_the_same_on_a_server(compare, loopback):

@@ -32,7 +32,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 MAX_FILE_BYTES = 32 << 20
 _REMOTE = (
     "exec", "runs", "memory", "artifacts list", "artifacts show", "artifacts get", "artifacts delete", "pack run",
-    "sessions list", "sessions show", "login", "logout", "whoami", "tools", "usage", "workflows",
+    "sessions list", "sessions show", "sessions delete", "login", "logout", "whoami", "tools", "usage", "workflows",
 )  # fmt: skip
 _HERE = ("serve", "worker", "doctor", "pack check", "pack test")
 """These are about this machine, so a variable that names a server does not concern them."""

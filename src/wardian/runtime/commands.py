@@ -9,6 +9,7 @@ from wardian.runtime.records.spending import Ledger
 from wardian.runtime.runs import Runs
 from wardian.store.artifacts import Artifacts
 from wardian.store.store import END, RunInfo
+from wardian.store.upkeep import delete_session
 
 if TYPE_CHECKING:
     from wardian.runtime.records.fork import Fork
@@ -52,6 +53,12 @@ class Commands(Runs):
                 if info.expired or any(entry.committed or entry.in_doubt for entry in writes):
                     return info.id
         raise UsageError("There is nothing to undo in this session.")
+
+    async def delete(self, session: str) -> None:
+        from wardian.cache.caches import Caches
+
+        await self.resources.services[Caches].forget(self.settings.chosen, self.user)
+        await delete_session(self.store, self.user, session)
 
     async def tools(self) -> list[dict[str, Any]]:
         from wardian.runtime.toolbox import callable_tools, tool_view

@@ -19,6 +19,8 @@ MAX_MOVING_BYTES = 64 << 20
 MAX_WAITING = 500
 MAX_FILE_BYTES = 5 << 30
 MAX_BUCKETS = 100_000
+_SOFTLY_DELETED = "SELECT id FROM memories WHERE user_id = ? AND digest IS NULL LIMIT 1000"
+"""No list shows them, so a user who is full has no other way to learn their ids."""
 
 
 class Buckets:
@@ -81,10 +83,12 @@ class Limits:
     async def check_stored(self, user: str) -> None:
         if user != OWNER and await self.storage.is_full(user):
             message = (
-                f"Your sessions and memories may take {self._settings['user_mb']:g} MB, and do. "
+                f"Your sessions and memories have filled your {self._settings['user_mb']:g} MB. "
                 "Delete some sessions, erase some memories, or ask the owner to raise --user-mb."
             )
-            raise Refusal(429, message, "QUOTA_EXCEEDED")
+            if unlisted := [memory for (memory,) in await self._store.db.rows(_SOFTLY_DELETED, user)]:
+                message += f" Deleted memories count until they are erased too, such as {', '.join(unlisted[:3])}."
+            raise Refusal(429, message, "QUOTA_EXCEEDED", details={"deletedMemories": unlisted})
 
     async def check_space(self, user: str, more: int) -> None:
         if user != OWNER and more + sum(each.size for each in await workspaces(self._store, user)) > MAX_FILE_BYTES:

@@ -97,16 +97,12 @@ def import_session(file: BinaryIO) -> None:
 @store_flags
 def delete(session: str) -> None:
     """Remove a session's bytes from the store."""
-    from wardian.cache.caches import Caches
-    from wardian.store.upkeep import delete_session
 
-    async def remove(runs: "Runs") -> None:
-        found = await runs.session(session)
-        await runs.resources.services[Caches].forget(runs.settings.chosen, runs.user)
-        await delete_session(runs.store, runs.user, found)
+    async def remove(runs: "AnyRuns") -> None:
+        await runs.delete(found := await runs.session(session))
         show.note(f"Deleted {found}")
 
-    client().here(remove)
+    client().do(remove)
 
 
 @click.group()

@@ -32,6 +32,9 @@ class Expired(UsageError):
     """The access token has."""
 
 
+_ENDINGS: dict[str, type[Exception]] = {"SERVICE_UNAVAILABLE": Dropped, "RUN_STALLED": Failure}
+
+
 def _address(text: str) -> httpx2.URL:
     try:
         url = httpx2.URL(text.strip())
@@ -95,7 +98,7 @@ class Link:
                 return data
             case {"success": False, "error": {"code": code, "message": str(message)}}:
                 wait = reply.headers.get("retry-after", "")
-                if status == 503 or (code == "RATE_LIMIT_EXCEEDED" and wait.isdecimal()):
+                if code == "SERVICE_UNAVAILABLE" or (code == "RATE_LIMIT_EXCEEDED" and wait.isdecimal()):
                     raise Dropped(message, retry_after=int(wait) if wait.isdecimal() else 0)
                 if status == 401:
                     kind = Expired if code == "AUTH_TOKEN_EXPIRED" else UsageError
@@ -186,7 +189,7 @@ class Link:
                     yield {}
                     for event in httpx2.EventSource(reply, max_event_size=None):
                         if (data := msgspec.json.decode(event.data))["type"] == "error":
-                            raise (Dropped if data["code"] == "SERVICE_UNAVAILABLE" else UsageError)(data["error"])
+                            raise _ENDINGS.get(data["code"], UsageError)(data["error"])
                         after = int(event.id or after)
                         yield data
                 raise Dropped("it closed the stream")
