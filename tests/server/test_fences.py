@@ -43,10 +43,12 @@ async def test_code_or_a_tool_that_is_sent_again_after_a_crash_runs_once(serve, 
     assert len(await api.get("/runtime/runs")) == 1
 
 
-@pytest.mark.parametrize("more", [{"code": "export default () => 1"}, {"pack": "test"}, {"attachments": ["a"]}])
-async def test_a_start_is_refused_if_part_of_it_would_be_ignored(serve, more):
-    task = {"prompt": "go", "tool": "ask_user", "sessionId": "s"} | more
-    assert "only one of" in (await (await serve()).send("POST", "/runtime/runs", task)).text
+async def test_a_start_is_refused_if_part_of_it_would_be_ignored(serve):
+    api, task = await serve(), {"prompt": "go", "tool": "ask_user", "sessionId": "s"}
+    strays = {"code": "1", "pack": "test", "attachments": ["a"], "event": 1, "choose": {"task": "a"}, "skills": ["a"]}
+    for key, value in strays.items():
+        reply = await api.send("POST", "/runtime/runs", task | {key: value})
+        assert (reply.status_code, key in reply.json()["error"]["message"]) == (400, True)
 
 
 async def test_a_decision_that_is_sent_again_after_a_crash_does_not_settle_the_next_request(serve, refund):

@@ -21,6 +21,10 @@ Part = Literal[
     "task", "workflow", "mcp_profile", "tool_profile", "reasoning_profile", "context_profile", "memory_profile",
     "session_profile",
 ]  # fmt: skip
+_GOES_WITH = {
+    "event": ["code"], "arguments": ["tool"], "choose": ["pack"], "attachments": ["prompt", "pack", "code"],
+    "skills": ["prompt", "pack"], "metadata": ["prompt", "pack"],
+}  # fmt: skip
 
 
 class Terms(Body):
@@ -57,9 +61,13 @@ class Task(Body):
 async def start(body: Task, caller: Who) -> Response:
     """A request, a pack's task, a handler or one tool. All but a request need the permission of their area too."""
     session = body.session_id and await caller.session(body.session_id, new=True)
-    if sum(each is not None for each in (body.code, body.tool, body.pack)) > 1 or (body.tool and body.attachments):
-        raise Refusal(400, "Give only one of code, tool and pack. A tool takes no attachments.")
-    if body.code is not None or body.tool:
+    if sum(each is not None for each in (body.code, body.tool, body.pack)) > 1:
+        raise Refusal(400, "Give only one of code, tool and pack.")
+    kind = "code" if body.code is not None else "tool" if body.tool else "pack" if body.pack is not None else "prompt"
+    for key, kinds in _GOES_WITH.items():
+        if getattr(body, key) and kind not in kinds:
+            raise Refusal(400, f"A {kind} run takes no {key}. Leave that out.")
+    if kind in ("code", "tool"):
         caller.need("tools:write")
     terms = body.terms.model_dump(exclude_defaults=True)
     terms["model"] = caller.model(body.terms.model)
