@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from wardian import Agent, Failure, tool
 from wardian.core.messages import UserMessage
+from wardian.store.stalls import Denied
 from wardian.testing import ScriptedModel, call, js
 
 SALES = "Region,Month,Revenue\nNorth,Jan,48200\nNorth,Feb,51900\nSouth,Jan,30100\nSouth,Feb,28400\nWest,Feb,39750\n"
@@ -86,6 +87,7 @@ SCRIPTS = {
     ],
     "Water the plants": [call("water", bed=1), call("water", bed=2), "Watered."],
     "Wait for the van": [js('import * as r from "ha:runtime"; export default () => r.waitForSignal("van")'), told],
+    "Check the stock": [call("stock"), "All there."],
     "Fail": [],
 }
 
@@ -134,7 +136,14 @@ async def water(bed: int) -> None:
         await asyncio.sleep(0.02)
 
 
-agent = Agent(Model(), tools=[refund, send_email, book_courier, dataclasses.replace(water, standing="water")])
+@tool(effect="read")
+def stock() -> None:
+    """Count the pots."""
+    if Path("locked").exists():
+        raise Denied("The bucket s3://shop/blobs cannot be used: AccessDenied. Check it and the AWS_* variables.")
+
+
+agent = Agent(Model(), tools=[refund, send_email, book_courier, stock, dataclasses.replace(water, standing="water")])
 
 _GOALS = {"Triage": "Sort the message.", "Look up": "Find the order.", "Draft": "Write a reply."}
 _GOALS |= {"Check": "Read the reply over.", "Completed": "Send it.", "Failed": "Give up."}

@@ -510,6 +510,21 @@ def test_a_run_that_a_killed_terminal_left_waits_to_be_resumed(visit, cli, monke
     me.sees("the end.")
 
 
+def test_a_run_that_is_set_aside_says_so_and_is_resumed(visit):
+    Path("locked").touch()
+    me = visit()
+    me.ask("Check the stock")
+    me.sees("The run cannot go on")
+    me.go("runs")
+    me.link("Check the stock").click()
+    expect(me.main.locator(".status")).to_have_text("stalled")
+    expect(me.button("Pause")).to_have_count(0)
+    expect(me.main.locator(".figures")).to_contain_text("Steps1")
+    Path("locked").unlink()
+    me.button("Resume").click()
+    me.sees("All there.")
+
+
 def test_a_message_that_is_sent_again_after_a_lost_reply_starts_one_run(visit, cli):
     me = visit("--confirm-writes")
 

@@ -5,6 +5,7 @@ A server counts each run into the `usage_*` tables once it rests. What it has no
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from wardian.core import events as ev
@@ -13,7 +14,7 @@ from wardian.core.messages import Usage
 from wardian.core.options import Options
 from wardian.models import facts
 from wardian.runtime.settings import Settings
-from wardian.store.store import END, RunInfo, Store, now_ms
+from wardian.store.store import END, Damaged, RunInfo, Store, now_ms
 from wardian.store.upkeep import DAY_MS
 
 HOUR_MS = 3_600_000
@@ -129,8 +130,10 @@ class Ledger:
             if (key := (info.id, info.started)) not in read:
                 ((mark,),) = await store.db.rows("SELECT max(seq) FROM counted WHERE run = ? AND started = ?", *key)
                 known = [each for each in self._read.get(key, ()) if each.seq > (mark or 0)]
-                read[key] = known + await _paid(store, info, known[-1].seq if known else mark or 0)
-                found += [each for each in read[key] if start <= each.at < end]
+                with suppress(Damaged):  # One such log must not stop the user's other runs.
+                    known += await _paid(store, info, known[-1].seq if known else mark or 0)
+                read[key] = known
+                found += [each for each in known if start <= each.at < end]
         self._read = read
         return found
 

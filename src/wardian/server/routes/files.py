@@ -8,6 +8,7 @@ from fastapi import Path, Query, Request, Response
 
 from wardian.core import places
 from wardian.core.failures import UsageError
+from wardian.core.state import State
 from wardian.core.values import encode
 from wardian.models import images
 from wardian.runtime.runs import MAX_INPUT_BYTES
@@ -17,6 +18,7 @@ from wardian.server.http import Id, Refusal, SessionId, iso, ok
 from wardian.server.routing import Who, routes
 from wardian.server.views import View
 from wardian.store.artifacts import Artifact
+from wardian.store.store import Damaged
 from wardian.store.workspaces import Workspace, clean
 
 router = routes("chat")
@@ -37,8 +39,13 @@ class Download(Response):
 async def workspace(caller: Caller, session: str) -> Workspace:
     """Under --base-dir, runs do not work in it, and it only holds uploads."""
     named = caller.runs.settings["base_dir"]
-    name = places.split(named)[0] if places.in_workspace(named) else None
-    return Workspace(caller.store, caller.user, name or workspace_of(session, (await caller.store.fold(session))[0]))
+    if places.in_workspace(named):
+        return Workspace(caller.store, caller.user, places.split(named)[0])
+    try:
+        state = (await caller.store.fold(session))[0]
+    except Damaged:  # Its files can still be fetched and deleted.
+        state = State()
+    return Workspace(caller.store, caller.user, workspace_of(session, state))
 
 
 async def with_files(

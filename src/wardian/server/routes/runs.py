@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -36,6 +36,7 @@ from wardian.server.live import at_rest
 from wardian.server.routes.history import History
 from wardian.server.routing import Who, routes
 from wardian.server.views import View, line_view, run_view, unbegun_view
+from wardian.store import stalls
 from wardian.store.mailbox import Letter
 from wardian.store.store import NEEDS_A_PERSON, RunInfo, now_ms
 
@@ -87,7 +88,8 @@ async def _session_of(caller: Caller, run: str) -> str:
 @router.get("/runs/{runId}")
 async def get_run(run: RunId, caller: Who) -> Response:
     if waiting := await unbegun(caller, run):
-        return ok(unbegun_view(caller.user, *waiting))
+        why = await stalls.explain(caller.store, waiting[0].session)
+        return ok(unbegun_view(caller.user, *waiting) | {"stalled": why and {"message": why, "resumable": True}})
     past = await History.of(caller.store, info := await caller.run(run))
     more: View = {"input": past.run.prompt, "model": past.run.model, "metadata": past.run.brief.metadata}
     more |= {"revision": past.revision, "currentState": past.run.phase, "stalled": await caller.server.stalled(info)}
@@ -211,8 +213,12 @@ async def pause_run(run: RunId, caller: Who) -> Response:
 
 @router.post("/runs/{runId}/resume")
 async def resume_run(run: RunId, caller: Who) -> Response:
+    """One that is running or in line, but set aside, has its place within the user's limits already."""
+    if waiting := await unbegun(caller, run):
+        await caller.runs.send(waiting[0].session, Pause(run, False))
+        return ok(unbegun_view(caller.user, *waiting))
     info = await caller.run(run)
-    async with caller.starting() as runs:
+    async with nullcontext(caller.runs) if info.status == "running" else caller.starting() as runs:
         await runs.send(info.session, Pause(run, False))
     return await _now(caller, run)
 

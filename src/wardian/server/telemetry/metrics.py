@@ -18,6 +18,7 @@ from prometheus_client import (
 from wardian.core import events as ev
 from wardian.core.messages import Usage
 from wardian.server.telemetry.activity import Activity, tool_of
+from wardian.store import stalls
 from wardian.store.store import NEEDS_A_PERSON, Store
 
 MAX_MODELS = 50
@@ -49,6 +50,7 @@ class Metrics:
         self._cost = counter("cost_dollars", "At list prices, where those are known.", "model")
         self._open = Gauge("wardian_open_runs", "In the whole store.", ["status"], registry=registry)
         self._queued = Gauge("wardian_queued_commands", "In the whole store.", registry=registry)
+        self._stalled = Gauge("wardian_stalled_sessions", "In the whole store.", registry=registry)
         self._answers = counter("http_responses", "By status code.", "code")
         # rate() misses the event that brings a series into being, which may be the first failure.
         for labels in product(get_args(ev.RunKind), get_args(ev.Ending)):
@@ -86,6 +88,8 @@ class Metrics:
         for status, where in _OPEN.items():
             self._open.labels(status).set((await store.db.rows(f"SELECT count(*) FROM runs WHERE {where}"))[0][0])
         self._queued.set((await store.db.rows("SELECT count(*) FROM mail WHERE state = 'queued' AND box = 'in'"))[0][0])
+        noted = await store.db.rows("SELECT session FROM stalls")
+        self._stalled.set(len([session for (session,) in noted if await stalls.explain(store, session)]))
         while self.answered:
             code, count = self.answered.popitem()
             self._answers.labels(code).inc(count)

@@ -18,7 +18,7 @@ from wardian.server.routes.files import ArtifactId, artifact_view, find_artifact
 from wardian.server.routes.models import offered
 from wardian.server.routes.workflows import agent_for
 from wardian.server.routing import Who, routes
-from wardian.server.views import View, run_view
+from wardian.server.views import View, run_view, usage_view
 from wardian.server.web.timeline import Timeline, graph, said
 from wardian.store.store import RunInfo
 
@@ -73,6 +73,8 @@ async def _standing(caller: Caller, timeline: Timeline) -> View:
     run = await run_view(store, now := (await store.runs("id = ?", info.id) or [info])[0])
     if not timeline.ended and run["status"] in ("completed", "failed", "cancelled"):
         run |= {"status": "running", "output": None, "error": None}
+    if state and state.run and state.run.id == info.id:  # The row has these only as of the last change of status.
+        run |= {"steps": state.run.steps, "usage": usage_view(state.run.usage)}
     files = await caller.runs.artifacts.list(run=info.id)
     view: View = {"run": run, "files": [artifact_view(file) for file in reversed(files)]}
     view["stalled"] = await caller.server.stalled(now)

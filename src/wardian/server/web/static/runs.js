@@ -92,12 +92,13 @@ async function fork(run) {
   location.hash = url`#/runs/${(await post(url`runtime/runs/${run.id}/fork`, { step: step.valueAsNumber })).runId}`;
 }
 
-function head({ run, changed }) {
+function head({ run, changed, stalled }) {
   const opened = (undo) => (location.hash = url`#/runs/${undo.id}`);
+  const standing = stalled ? h("span.status.waiting", {}, "stalled") : status(run);
   return heading(
     titleOf(run),
-    [status(run), h("code.wide", {}, run.id), h("a", { href: url`#/chat/${run.sessionId}` }, "Its conversation")],
-    run.status === "running" && button("", () => control(run, "pause"), icon("pause"), "Pause"),
+    [standing, h("code.wide", {}, run.id), h("a", { href: url`#/chat/${run.sessionId}` }, "Its conversation")],
+    run.status === "running" && !stalled && button("", () => control(run, "pause"), icon("pause"), "Pause"),
     !finished(run) && button("", () => control(run, "cancel"), icon("stop"), "Cancel"),
     finished(run) && run.kind === "prompt" && button("", () => fork(run), icon("flow"), "Fork"),
     changed && undoButton("", run, changed, opened),
@@ -135,7 +136,8 @@ export async function runView(signal, id) {
     const { run, items } = view;
     const { id, kind, title, status, quarantined, sessionId } = run;
     const steps = finished(run) && run.steps;
-    top.show({ run: { id, kind, title, status, quarantined, sessionId, steps }, changed: changes(view) });
+    const shown = { id, kind, title, status, quarantined, sessionId, steps };
+    top.show({ run: shown, changed: changes(view), stalled: Boolean(view.stalled) });
     totals.show(figures(view));
     pending.show(run.pending);
     ending.show(finished(run) && run);
