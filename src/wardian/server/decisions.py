@@ -37,7 +37,7 @@ async def reviews_for(caller: Caller) -> list[View]:
 async def decide(
     caller: Caller, run: str, decision: ev.Decision, text: str, task: str | None = None, subject: str | None = None
 ) -> View:
-    """`task` and `subject` say what the person was shown. A role's holder learns nothing more of another's run."""
+    """`task` and `subject` say what the person was shown. Nobody learns more of another's run than that."""
     store, server = caller.store, caller.server
     (info,) = await store.runs("id = ?", run) or [await caller.run(run)]
     wait = (await store.result(run)).pending
@@ -55,8 +55,8 @@ async def decide(
         raise Refusal(409, f"Run {run} no longer waits for that. Look at it again.", "HUMAN_TASK_STALE")
     if not wait:  # Or the decision would go to whatever opens next, which may be a review.
         raise Refusal(409, f"Run {run} is not waiting for a decision. It is {info.status}.")
-    await theirs.runs.decide(run, decision, text, wait, theirs.key)
-    if caller.user not in (OWNER, info.user_id):
+    await theirs.runs.decide(run, decision, text, wait, theirs.key, "" if theirs is caller else caller.user)
+    if theirs is not caller:
         return {"id": run}
-    info = await theirs.run(run)
+    info = await caller.run(run)
     return await run_view(store, info) | {"stalled": await server.stalled(info)}

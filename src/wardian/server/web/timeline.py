@@ -132,6 +132,9 @@ class Timeline:
                 self._wait = self._add("wait", at, kind=wait.kind, message=wait.message, sessionId=self.info.session)
             case ev.WaitResolved() if self._wait:
                 self._set(self._wait, ms=at - self._wait["at"], decision=event.decision, text=event.text)
+                if event.by:
+                    named = await self.store.db.rows("SELECT username FROM users WHERE id = ?", event.by)
+                    self._set(self._wait, by=named[0][0] if named else event.by)
             case ev.StageEntered():
                 self._add("stage", at, stage=event.stage, attempt=event.attempt)
             case ev.RunFinished():

@@ -100,7 +100,7 @@ export function describe(item) {
       return {
         picture: timed ? "clock" : "person",
         title: KINDS[item.kind],
-        aside: DECIDED[item.decision],
+        aside: item.by ? `${DECIDED[item.decision]} by ${item.by}` : DECIDED[item.decision],
         tone: "waiting",
       };
     }
