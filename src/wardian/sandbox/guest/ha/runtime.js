@@ -34,7 +34,7 @@ export function sleep(ms) {
 /**
  * Waits until this run is sent the signal `key`, and returns its payload.
  * @param {string} key
- * @param {{ timeoutMs?: number }} [options]
+ * @param {{ timeoutMs?: number, expectedSchema?: object }} [options]
  * @returns {any}
  */
 export function waitForSignal(key, options = {}) {
