@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from wardian.core.workflow.checks import broken, parsed
 from wardian.core.workflow.guards import FileName, holds
 from wardian.core.workflow.process import Capability, Flow, Level, Process, Review, Rule, Verdict
@@ -74,7 +76,10 @@ def _on_any_disk(scope: dict[str, Any]) -> Iterator[dict[str, Any]]:
 def _ruling(process: Process, capability: Capability, scope: dict[str, Any]) -> tuple[Verdict, str]:
     """Of the business rules, then the policies."""
     stage, kinds = process.stages[scope["call"]["stage"]], kinds_of(capability)
-    if fault := broken((check for kind in kinds for check in process.before_call.get(kind, ())), scope):
+    checks = [check for kind in kinds for check in process.before_call.get(kind, ())]
+    if isinstance(scope["input"].get("path"), FileName):  # A schema takes only plain text.
+        checks = [replace(check, schema="") for check in checks]
+    if fault := broken(checks, scope):
         name = fault[0].name
         return Verdict(capability.id, "deny", name[0].lower() + name[1:]), fault[1].replace(name, "it", 1)
     policies = stage.policies + stage.memory_policies if "memory" in kinds else stage.policies
