@@ -55,6 +55,12 @@ def test_googles_key_serves_gemini():
     assert from_environment({"GOOGLE_API_KEY": "k"}, PROVIDERS["gemini"]).key == "k"
 
 
+@pytest.mark.parametrize("path", ["", "/v1beta", "/v1beta/openai/"])
+def test_googles_address_serves_gemini(path):
+    base = from_environment({"GOOGLE_BASE_URL": f"https://gateway.example/google{path}"}, PROVIDERS["gemini"]).base
+    assert str(base).rstrip("/") == "https://gateway.example/google/v1beta/openai"
+
+
 @pytest.mark.parametrize("name", ["sglang", "llama.cpp", "openai-api"])
 def test_a_back_end_gets_the_prompt_and_its_tools(server, tmp_path, monkeypatch, name):
     other = Loopback()

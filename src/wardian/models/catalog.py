@@ -79,7 +79,7 @@ PROVIDERS = {
     "gemini": Provider(
         partial(_three_efforts, signs_calls=True),
         "GEMINI_API_KEY",
-        ("GEMINI_BASE_URL",),
+        ("GEMINI_BASE_URL", "GOOGLE_BASE_URL"),
         "https://generativelanguage.googleapis.com/v1beta/openai",
         "gemini-3.5-flash",
     ),
@@ -128,6 +128,8 @@ def address(provider: Provider, env: Mapping[str, str]) -> tuple[str, str]:
     if variable == "OLLAMA_HOST" and "://" not in url:
         host, port = (found[1], found[2]) if (found := re.fullmatch(r"(.*):(\d+)/?", url)) else (url, 11434)
         url = f"http://{host or 'localhost'}:{port}"
+    if variable == "GOOGLE_BASE_URL":  # hypha's, for the native protocol. Chat Completions lies below it.
+        url = re.sub(r"(/v1(beta)?)?(/openai)?/*$", "", url) + "/v1beta/openai"
     if provider.root or provider.wire is OllamaChat:
         url = re.sub(r"(/openai)?(/v1)?/*$" if "openai" in provider.root else r"(/v1)?/*$", "", url)
     return variable, url
