@@ -1,3 +1,4 @@
+import asyncio
 import sys
 from hashlib import sha256
 from pathlib import Path
@@ -6,7 +7,7 @@ import pytest
 from mcp_servers.bank import Bank, Web
 from mcp_servers.kit import CONNECT, code
 
-from wardian import tool
+from wardian import Retry, tool
 from wardian.testing import ScriptedModel, js
 
 BANK = "/mcp/servers/bank"
@@ -51,12 +52,40 @@ async def test_a_tool_runs_as_a_run_and_may_return_any_value(serve):
     assert (await refused(api, "read_input", path="absent"))["code"] == "TOOL_EXECUTION_FAILED"
 
 
+async def test_a_failure_has_hyphas_code_and_says_whether_to_try_again(serve):
+    async def fail(how: str) -> object:
+        await asyncio.sleep(60 * (how == "slow"))
+        if how == "odd":
+            (loop := []).append(loop)
+            return loop
+        raise {"down": ConnectionRefusedError, "bug": ValueError}[how]("Invalid arguments: none")
+
+    once, write = tool(fail, name="once", effect="read", timeout=0.05), tool(fail, name="write", timeout=0.05)
+    twice = tool(fail, name="twice", effect="read", retry=Retry(2, backoff=0, exhausted="fail"))
+    api = await serve(tools=[once, twice, write])
+    for name, how, named, retryable in (
+        ("once", "slow", "TOOL_TIMEOUT", True),
+        ("once", "odd", "TOOL_OUTPUT_INVALID", False),
+        ("once", "down", "TOOL_EXECUTION_FAILED", True),
+        ("twice", "bug", "TOOL_EXECUTION_FAILED", False),
+        ("twice", "down", "TOOL_RETRY_EXHAUSTED", True),
+    ):
+        error = await refused(api, name, how=how)
+        assert (error["code"], error["retryable"]) == (named, retryable)
+        assert (await api.get(f"/tool-invocations/{error.pop('details')['runId']}"))["error"] == error
+    doubtful = await execute(api, "write", how="slow")
+    given_up = await api.post(f"/tool-approvals/{doubtful['id']}/reject")
+    seen = [(each["status"], each["error"]["code"], each["error"]["retryable"]) for each in (doubtful, given_up)]
+    assert seen == [("conflict", "TOOL_TIMEOUT", False), ("failed", "TOOL_TIMEOUT", False)]
+
+
 async def test_a_call_that_needs_approval_waits_for_its_own_user(serve):
     owner = await serve(tools=[payer(paid := [])], multi_user=True)
     ada = await owner.user("ada")
     robot = ada.using((await ada.post("/auth/api-key", {"permissions": ["tools:read", "tools:write"]}))["apiKey"])
     first, second, third = [await execute(robot, "pay", str(amount), amount=amount) for amount in (1, 2, 3)]
     assert (first["status"], paid) == ("human_review_required", [])
+    assert first["error"]["code"] == "TOOL_APPROVAL_REQUIRED"
     assert (await execute(robot, "pay", "1", amount=1))["id"] == first["id"]
     assert (await robot.refusal("POST", f"/tool-approvals/{first['id']}/approve"))[0] == 403
     assert (await owner.refusal("POST", f"/tool-approvals/{first['id']}/approve"))[0] == 404
@@ -89,8 +118,13 @@ async def test_a_connected_server_is_called_through_the_gate(serve, bank):
     assert (waiting["toolId"], bank.paid) == ("bank.pay", [])
     await ada.post(f"/tool-approvals/{waiting['id']}/approve")
     assert await execute(ada, "bank.balance") == 7
+    assert (await refused(ada, "bank.balanse"))["code"] == "TOOL_NOT_FOUND"
+    assert (await refused(ada, "bank.pay", amount="all"))["code"] == "TOOL_SCHEMA_INVALID"
+    await owner.post(f"{BANK}/capabilities/pay/quarantine")
+    assert (await refused(ada, "bank.pay", amount=1))["code"] == "TOOL_NOT_FOUND"
     await owner.post(f"{BANK}/disconnect")
-    assert "disconnected" in (await refused(ada, "bank.balance"))["message"]
+    error = await refused(ada, "bank.balance")
+    assert (error["code"], "disconnected" in error["message"]) == ("TOOL_DISABLED", True)
     await owner.post(f"{BANK}/connect")
     assert await execute(ada, "bank.balance") == 7
 

@@ -15,6 +15,7 @@ from wardian.server.callers import Caller
 from wardian.server.decisions import decide
 from wardian.server.http import Body, Id, Line, Refusal, RunId, ok
 from wardian.server.routing import Who, routes
+from wardian.server.tool_errors import ToolRefusal, error_of
 from wardian.server.views import View, run_view
 from wardian.store.store import RunInfo
 from wardian.tools.catalog import BUILT_IN
@@ -31,7 +32,7 @@ async def _find(caller: Caller, name: str) -> Tool[..., Any]:
     tools = await _offered(caller)
     if tool := tools.get(name.replace(".", "_")):
         return tool
-    raise Refusal(404, f"There is no tool {name!r}. {suggest(name, tools)}", "TOOL_NOT_FOUND")
+    raise ToolRefusal("TOOL_NOT_FOUND", f"There is no tool {name!r}. {suggest(name, tools)}")
 
 
 @router.get("/tools")
@@ -48,13 +49,15 @@ async def get_tool(name: Annotated[Id, Path()], caller: Who) -> Response:
 async def _invocation(caller: Caller, info: RunInfo) -> View:
     if info.kind != "exec":
         raise Refusal(404, f"Run {info.id} is not a tool's invocation.", "TOOL_INVOCATION_NOT_FOUND")
-    call, value, denied = ToolCall("", ""), dict[str, Any](), False
+    call, value, asked, denied = ToolCall("", ""), dict[str, Any](), "", False
     async for stored in caller.store.run_events(info):
         match stored.event:
             case ev.RunStarted(calls=[*_, call]):
                 pass
+            case ev.WaitOpened(wait):
+                asked = wait.kind
             case ev.WaitResolved(decision=decision):
-                denied = decision == "deny"
+                denied = (asked, decision) == ("approval", "deny")
             case ev.RunFinished("completed", output):
                 value = msgspec.json.decode(output)
     run, name = await run_view(caller.store, info), call.name
@@ -62,10 +65,15 @@ async def _invocation(caller: Caller, info: RunInfo) -> View:
         name = "{server}.{name}".format_map(msgspec.json.decode(call.arguments))
     status = "denied" if denied and run["status"] == "failed" else run["status"]
     status = "conflict" if run["quarantined"] else "human_review_required" if status == "waiting_human" else status
+    error, pending = None, run["pending"] or {}
+    if status in ("failed", "denied", "cancelled", "conflict", "human_review_required"):
+        journal = await caller.store.journal(info.session, info.first_call, info.last_call)
+        message = pending.get("message") or run["error"] or "The call failed."
+        error = error_of(pending.get("kind") or status, message, journal)
     return {
-        "id": info.id, "toolId": name, "runId": info.id, "status": status,
+        "id": info.id, "toolId": name, "runId": info.id, "status": status, "error": error,
         "output": (value or None) if name in BUILT_IN else value.get("result", value or None),
-        **{key: run[key] for key in ("sessionId", "error", "files", "pending", "createdAt", "completedAt")},
+        **{key: run[key] for key in ("sessionId", "files", "pending", "createdAt", "completedAt")},
     }  # fmt: skip
 
 
@@ -80,9 +88,7 @@ async def invoke(caller: Caller, tool: str, arguments: dict[str, Any], title: st
         return ok(view["output"], 200, **ids)
     if not info.finished:
         return ok(view, 202, **ids)
-    codes = {"cancelled": (409, "TOOL_CANCELLED"), "denied": (403, "TOOL_APPROVAL_REJECTED")}
-    status, code = codes.get(view["status"], (422, "TOOL_EXECUTION_FAILED"))
-    raise Refusal(status, view["error"] or "The call failed.", code, ids)
+    raise ToolRefusal(**view["error"], ids=ids)
 
 
 class Execute(Body):
@@ -102,7 +108,7 @@ async def execute(body: Execute, caller: Who) -> Response:
     try:
         tool.check(body.params)
     except Failure as failure:
-        raise Refusal(400, str(failure), "TOOL_SCHEMA_INVALID") from None
+        raise ToolRefusal("TOOL_SCHEMA_INVALID", str(failure)) from None
     return await invoke(caller, tool.name, body.params, body.name, body.session_id)
 
 
