@@ -198,6 +198,56 @@ def test_a_tools_time_out_and_retries(run, choice, attempts):
     assert len(tries) == attempts
 
 
+@pytest.mark.parametrize(
+    ("codes", "error", "attempts"),
+    [
+        ([], ValueError, 1),
+        ([], ConnectionError, 3),
+        (["TOOL_EXECUTION_FAILED"], ValueError, 3),
+        (["TOOL_EXECUTION_FAILED"], None, 1),
+        (["TOOL_TIMEOUT"], ConnectionError, 1),
+        (["TOOL_TIMEOUT"], None, 3),
+    ],
+)
+def test_retryable_codes_say_which_failures_are_tried_again(run, codes, error, attempts):
+    tries = []
+
+    @tool(effect="read")
+    async def flaky() -> None:
+        tries.append(1)
+        await asyncio.sleep(0 if error else 60)
+        raise error
+
+    terms = {"timeoutPolicy": {"timeoutMs": 5000 if error else 20}}
+    terms["retryPolicy"] = {"maxAttempts": 3, "retryableCodes": codes}
+    run(governed(tools=[spec("flaky", **terms)]), call("flaky"), tools=[flaky])
+    assert len(tries) == attempts
+
+
+def test_a_write_that_raised_is_reconciled_before_any_retry(run):
+    sent = []
+
+    @tool(reconcile=lambda: bool(sent))
+    def send() -> None:
+        sent.append(1)
+        raise ValueError("The receipt is unreadable.")
+
+    retry = {"maxAttempts": 3, "retryableCodes": ["TOOL_EXECUTION_FAILED"]}
+    result = run(pack(tools=[spec("send", "write", retryPolicy=retry)]), call("send"), tools=[send])[2]
+    assert (result.status, sent) == ("completed", [1])
+
+
+def test_a_rules_schema_reads_a_path_as_text(run):
+    @tool(effect="read")
+    def look(path: str) -> str:
+        return "seen"
+
+    schema = {"properties": {"path": {"type": "string", "pattern": "^out/"}}}
+    given = pack(tools=[spec("look")], businessRules=[item("r", scope="tool", effect="constraint", inputSchema=schema)])
+    model = run(given, call("look", path="out/a"), call("look", path="in/a"), tools=[look])[1]
+    assert (model.results[0], "DENIED" in model.results[1]) == ("seen", True)
+
+
 def test_a_lazy_tool_is_described_in_its_stage(run, paid):
     profile = item("t", toolRefs=[{"id": "pay"}], lazyLoad=True)
     model = run(pack(tools=[spec("pay", "write")], toolProfiles=[profile]), call("use_tool", name="pay"))[1]

@@ -299,6 +299,15 @@ def test_skills_and_prompts_come_from_the_home_and_a_missing_one_is_named(home):
     assert "no skill" in model.results[1]
 
 
+def test_a_states_references_ask_for_a_review_and_for_retries():
+    work = stage(humanReviewRef="review.default", retryPolicyRef="retry.default", outputContract={"type": "object"})
+    agent = Agent(ScriptedModel(*["no"] * 4, "{}"), pack=pack(work))
+    waiting = agent.run({})
+    assert (waiting.status, agent.approve(waiting.run_id).status) == ("waiting", "completed")
+    unreviewed = pack(work | {"humanReviewPolicy": {"required": False}})
+    assert Agent(ScriptedModel("{}"), pack=unreviewed).run({}).status == "completed"
+
+
 def test_the_hash_follows_what_a_run_would_do():
     def hash_of(given):
         return Agent(ScriptedModel(), pack=given).app.spec.process.hash
@@ -311,6 +320,7 @@ def test_the_hash_follows_what_a_run_would_do():
     [
         ({"reasoningProfiles": [item("r", thinkingMode="none", agenticMode="tot")]}, "agenticMode"),
         ({"tools": [spec("look", auditPolicy={"redactPaths": ["a"]})]}, "auditPolicy"),
+        ({"tools": [spec("look", retryPolicy={"maxAttempts": 2, "retryableCodes": ["EPIPE"]})]}, "fails with EPIPE"),
         ({"done": {"permissionScopes": ["money"]}}, "permissionScopes: Done is terminal"),
         ({"edges": [("Work", "Done", "call.id == x")]}, "no `call` here"),
         ({"tools": [spec("loook")]}, "loook is unbound.*Did you mean look"),

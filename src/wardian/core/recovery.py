@@ -20,7 +20,8 @@ class Retry(Struct, frozen=True):
     """How often to try. Times are in seconds, and `attempts` counts the first.
 
     Connection errors, `timeouts` and the exceptions in `on` are tried again. Once `circuit_after` attempts in a row
-    have failed, across calls, each further one waits `circuit_wait` first.
+    have failed, across calls, each further one waits `circuit_wait` first. `errors` widens or narrows which failures,
+    other than time-outs, are tried again.
     """
 
     attempts: int = 3
@@ -32,6 +33,7 @@ class Retry(Struct, frozen=True):
     circuit_wait: float = 30
     exhausted: Literal["human_review", "quarantine", "fail"] = "human_review"
     timeouts: bool = True
+    errors: Literal["passing", "all", "none"] = "passing"
 
 
 NO_RETRY = Retry(attempts=1, exhausted="fail")
@@ -94,8 +96,9 @@ def choose(fault: Fault, now: Situation, policy: Retry) -> tuple[Strategy, float
         return "human_review", 0
     if fault.category == "context_overflow" and now.can_degrade:
         return "degrade", 0
-    passing = fault.category in RETRYABLE and (policy.timeouts or fault.category != "timeout")
-    if passing and in_time and now.attempts < policy.attempts:
+    errors = {"passing": fault.category in RETRYABLE, "all": fault.effect == "none", "none": False}
+    covered = policy.timeouts if fault.category == "timeout" else errors[policy.errors]
+    if covered and in_time and now.attempts < policy.attempts:
         return again
     if now.can_fall_back:
         return "fallback", 0

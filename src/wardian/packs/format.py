@@ -124,6 +124,15 @@ class State(Described, frozen=True):
     human_review_ref: str | None = None
     retry_policy_ref: str | None = None
 
+    # Those two references lead nowhere, but they do say that the author wants a review, or retries.
+    @property
+    def review(self) -> HumanReviewPolicy | None:
+        return self.human_review_policy or (HumanReviewPolicy(True) if self.human_review_ref else None)
+
+    @property
+    def retry(self) -> RetryPolicy | None:
+        return self.retry_policy or (RetryPolicy(3) if self.retry_policy_ref else None)
+
 
 class Transition(Part, frozen=True):
     source: Id = field(name="from")

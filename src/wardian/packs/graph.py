@@ -15,7 +15,7 @@ def mermaid(workflow: Workflow) -> str:
     names = {state.id: f"s{number}" for number, state in enumerate(workflow.states)}
     lines = [f'start((" ")) --> {names[workflow.initial_state]}']
     for state in workflow.states:
-        reviewed = state.human_review_policy and state.human_review_policy.required
+        reviewed = state.review and state.review.required
         form = "([%s])" if state.id in workflow.terminal_states else "{{%s}}" if reviewed else "[%s]"
         lines.append(names[state.id] + form % _label(state.id + (", after review" if reviewed else "")))
     for edge in workflow.transitions:

@@ -13,6 +13,7 @@ from wardian.packs.problems import Problem, Where
 
 _OF_A_RUN = ("input", "variables", "metadata")
 _OF_A_CALL = (*_OF_A_RUN, "call", "task")
+_TOOL_CODES = ("TOOL_TIMEOUT", "TOOL_EXECUTION_FAILED")
 _OF_ANY_STATE = (*f.Described.__struct_fields__, "id", "goal", "version", "input_contract", "human_review_policy")
 
 
@@ -80,9 +81,6 @@ def _workflow(workflow: f.Workflow, where: Where, of_answers: set[str]) -> Itera
         yield from _roots((*where, "transitions", n, "guard"), edge.guard, _OF_A_RUN)
     for n, state in enumerate(workflow.states):
         here = (*where, "states", n)
-        for key, value in ("humanReview", state.human_review_ref), ("retryPolicy", state.retry_policy_ref):
-            if value:
-                yield (*here, f"{key}Ref"), f"It refers to nothing. Write {key.removesuffix('Policy')}Policy here."
         for code in state.retry_policy.retryable_codes if state.retry_policy else ():
             if code not in CODES:
                 yield (*here, "retryPolicy", "retryableCodes"), f"No stage fails with {code}. Use {', '.join(CODES)}."
@@ -114,8 +112,10 @@ def _tool(tool: f.ToolSpec, where: Where) -> Iterator[Problem]:
     if tool.source in ("hosted", "plugin"):
         yield (*where, "source"), "Tools bind to built-in, Python, HTTP or MCP tools. Code can import a plugin."
     retry = execution.retry or tool.retry_policy
-    if retry and (retry.retryable_codes or retry.jitter_ratio not in (0, 0.2)):
-        yield (*where, "retryPolicy"), "A tool's retries cover passing faults, with 20 % jitter. Leave those two out."
+    if retry and retry.jitter_ratio not in (0, 0.2):
+        yield (*where, "retryPolicy"), "A tool's retries have 20 % jitter. Leave jitterRatio out."
+    for code in (code for code in (retry.retryable_codes if retry else ()) if code not in _TOOL_CODES):
+        yield (*where, "retryPolicy"), f"No attempt at a call fails with {code}. Use {' or '.join(_TOOL_CODES)}."
     ref = tool.source_ref
     if ref and (ref.adapter_id or ref.handler_id or ref.endpoint_ref):
         yield (*where, "sourceRef"), "A tool binds by its id. Keep only serverId, capabilityId and capabilityHash."

@@ -49,7 +49,7 @@ class Stages:
     def stage(self, state: f.State) -> p.Stage:
         chosen, workflow, edges = self.chosen, self.chosen.workflow, self.outgoing.get(state.id, [])
         entry = _contract("Its input contract", "given", state.input_contract)
-        review = parts.review_of(state.human_review_policy, f"Go on to {state.id}? {state.goal}")
+        review = parts.review_of(state.review, f"Go on to {state.id}? {state.goal}")
         if state.id in workflow.terminal_states:
             evaluated, assessment = chosen.evaluations(state.evaluation_refs)
             after = _contract(f"The output contract of {state.id}", "output", state.output_contract) + evaluated
@@ -68,7 +68,7 @@ class Stages:
             sets=tuple(dict.fromkeys(parts.keys_in(state.output_contract))),
             timeout=timeout.timeout_ms if timeout else None,
             on_timeout=timeout.on_timeout if timeout else "fail",
-            attempts=parts.attempts_of(state.retry_policy, timeout) or p.Attempts(),
+            attempts=parts.attempts_of(state.retry, timeout) or p.Attempts(),
             review=review,
             assessment=assessment,
         )

@@ -81,8 +81,11 @@ def _limited(tool: Tool[..., Any], by: Capability) -> Tool[..., Any]:
                 max_backoff=policy.max_backoff / 1000,
                 max_elapsed=(policy.max_elapsed or retry.max_elapsed * 1000) / 1000,
                 circuit_after=max(policy.most, retry.circuit_after),
-                timeouts=by.on_timeout == "retry",
+                timeouts=by.on_timeout == "retry" or "TOOL_TIMEOUT" in policy.codes,
+                errors="none" if "TOOL_TIMEOUT" in policy.codes else "passing",
             )
+            if "TOOL_EXECUTION_FAILED" in policy.codes:  # A write that raises is then reconciled before it is repeated.
+                retry = msgspec.structs.replace(retry, errors="all", on=(Exception,))
         tool = replace(tool, retry=retry)
     return tool
 
