@@ -36,7 +36,7 @@ async def test_a_user_runs_the_operators_pack(serve, folder):
     assert (await owner.refusal("GET", f"/workflows/executions/{done['id']}"))[0] == 404
     for body, named in (
         ({"input": {}}, "message"),
-        ({"context": {"messages": [1]}}, "messages"),
+        ({"input": "text", "context": {"messages": [1]}}, "messages"),
         ({"task": "t"}, "task"),
     ):
         reply = await ada.send("POST", "/workflows/desk/execute", body)

@@ -1,5 +1,7 @@
 """Prompts, agents and processes that a request describes."""
 
+from hashlib import sha256
+
 import pytest
 from mcp_servers.bank import Bank, Web
 from mcp_servers.kit import code
@@ -64,6 +66,44 @@ async def test_prompts_join_a_chat_by_priority(serve, prompts):
     for name in "absent", "../prompts/first":
         body = {"message": "go", "promptRefs": [{"id": name, "required": True}]}
         assert await api.refusal("POST", "/chat", body) == (404, "PROMPT_NOT_FOUND")
+
+
+async def test_a_prompts_variables_are_filled_or_refused(serve, prompts, home):
+    (home / "prompts/desk.md").write_text(r"Serve {{ customer }} at {{tier}}. Write \{{name}}.")
+    api = await serve(model=(model := ScriptedModel("ok")))
+    await api.chat(promptRefs=[{"id": "desk", "variables": {"customer": "{{tier}}", "tier": 2}}])
+    assert model.prompt.system.endswith("Serve {{tier}} at 2. Write {{name}}.")
+    for path, body in (
+        ("/chat", {"message": "go", "promptRefs": [{"id": "desk"}]}),
+        (START, {"domainPack": pack(defaultPromptRefs=[{"id": "desk"}])}),
+    ):
+        assert "{{ customer }}, which has no" in (await api.send("POST", path, body, {"Idempotency-Key": "k"})).text
+
+
+async def test_an_input_beside_messages_reaches_the_model(serve):
+    api = await serve(model=(model := ScriptedModel("ok")))
+    await finish(api, react() | {"input": {"order": 7}})
+    assert 'go\n\n[Input]\n{"order":7}' in said(model)
+
+
+async def test_messages_join_a_workflows_input(serve):
+    api, given = await serve(model=(model := ScriptedModel("ok"))), pack(schema={"required": ["order"]})
+    await api.post("/workflows", given)
+    messages = [{"role": "user", "content": "go"}]
+    await api.post("/workflows/test/execute", {"context": {"variables": {"order": 7}, "messages": messages}})
+    assert '{"order":7,"messages":[{"role":"user","content":"go"}]}' in said(model)
+    run = await finish(api, react() | {"input": {"order": 8}, "domainPack": given})
+    assert run["input"] == '{"order":8,"messages":[{"role":"user","content":"go"}]}'
+    assert (await api.refusal("POST", "/workflows/test/execute", {"input": 1, "context": {"messages": messages}}))[
+        0
+    ] == 400
+
+
+async def test_a_run_has_a_correlation_id_and_hashes(serve):
+    api = await serve('{"b": 1, "a": 2}')
+    run = await finish(api, {"input": {"y": 1, "x": 2}, "domainPack": pack(), "metadata": {"correlationId": "t-7"}})
+    hashes = [f"sha256:{sha256(text).hexdigest()}" for text in (b'{"x":2,"y":1}', b'{"a":2,"b":1}')]
+    assert [run["correlationId"], run["inputHash"], run["outputHash"]] == ["t-7", *hashes]
 
 
 @pytest.mark.parametrize(("share", "status"), [("prompts", 200), (None, 404)])
@@ -151,6 +191,9 @@ async def test_what_can_have_no_effect_is_refused_by_name(serve):
         (react(memoryProfileRef="notes"), "memoryProfileRef"),
         (react(reasoning={"agenticMode": "tot"}), "agenticMode"),
         (react(toolRefs=["utility.hush"]), "utility_hash"),
+        (react(skillRefs=[{"id": "absent"}]), "absent"),
+        (react(skillRefs=[{"id": "absent"}], reasoning={"agenticMode": "critique"}), "absent"),
+        ({"workflowRef": {"id": "flow", "version": "9"}, "domainPack": pack()}, "flow at 1, not 9"),
         (react(toolRefs=[]) | {"domainPack": pack()}, "toolRefs"),
     ):
         reply = await api.send("POST", START, body, {"Idempotency-Key": "key"})

@@ -1,14 +1,16 @@
 """Giving a pack what it needs from outside: its tools, skills, prompts and providers."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 from wardian.core.failures import Failure, UsageError, suggest
 from wardian.core.options import WRITES
+from wardian.core.values import encode
 from wardian.core.workflow.process import Process, skill_folder
 from wardian.packs.compile import compiled
 from wardian.packs.load import Loaded, Source, open_pack
@@ -30,6 +32,21 @@ def find_prompt(folders: Iterable[Path], name: str) -> str | None:
         except (Failure, OSError) as error:
             raise UsageError(f"The prompt {file} cannot be loaded. {error}") from None
     return None
+
+
+def filled(name: str, text: str, variables: Mapping[str, Any]) -> str:
+    """A value is put in as text, and is not filled in its turn."""
+
+    def value(place: re.Match[str]) -> str:
+        if place[1]:
+            return place[0][1:]
+        if place[2] not in variables:
+            remedy = "Only a request's promptRefs can give `variables`. To keep it as text, put a backslash before it"
+            raise UsageError(f"The prompt {name} has {place[0]}, which has no value. {remedy}.")
+        found = variables[place[2]]
+        return found if isinstance(found, str) else encode(found).decode()
+
+    return re.sub(r"(\\)?\{\{ *([A-Za-z_][\w.-]*) *\}\}", value, text)
 
 
 def _find_skill(beside: Iterable[Path], own: str, name: str) -> Guide | None:
@@ -54,7 +71,7 @@ def process_of(loaded: Loaded, settings: Settings, choose: Mapping[str, str | No
             guide = _find_skill(beside, settings["skills_dir"], skill_folder(name))
         else:
             file, text = f"prompts/{name}.md", find_prompt([*beside, settings.home], name)
-            guide = None if text is None else Guide(text)
+            guide = None if text is None else Guide(filled(name, text, {}))
         if required and not guide:
             raise UsageError(f"The pack needs the {kind} {name}. Put it in {file}, beside the pack or in WARDIAN_HOME.")
         return guide

@@ -9,7 +9,6 @@ from pydantic import AwareDatetime, Field
 
 from wardian.core.failures import UsageError
 from wardian.core.mail import Start
-from wardian.core.values import encode
 from wardian.packs.stages import THINKING
 from wardian.runtime.app import App
 from wardian.runtime.driving import inbox
@@ -17,7 +16,7 @@ from wardian.server.callers import Caller
 from wardian.server.http import Body, Line, Refusal, SessionId, iso, ok
 from wardian.server.prompts import instructions
 from wardian.server.routes.memories import MemoryScope
-from wardian.server.routes.workflows import agent_for
+from wardian.server.routes.workflows import agent_for, task_input
 from wardian.server.routing import RequiredKey, Who, routes
 from wardian.server.specs import AgentSpec, Count, Fsm, Json, Reference, pack_around
 from wardian.server.views import View
@@ -89,14 +88,18 @@ def _servers(caller: Caller) -> list[str]:
     return [*caller.runs.settings.chosen.get("mcp_servers", {})]
 
 
+def _workflows(pack: Json) -> list[Any]:
+    """Of a pack that has not been checked yet."""
+    return pack["workflows"] if isinstance(pack.get("workflows"), list) else []
+
+
 async def _with_fsm(caller: Caller, app: App, fsm: Fsm, pack: Json | None) -> App:
     """In a pack, it takes the place of the pack's workflow of the same id, or else joins them."""
     workflow = fsm.as_workflow()
     if pack is None:
         pack = pack_around(workflow, app, _servers(caller))
     else:
-        own = pack["workflows"] if isinstance(pack.get("workflows"), list) else []
-        others = [each for each in own if not (isinstance(each, dict) and each.get("id") == fsm.id)]
+        others = [each for each in _workflows(pack) if not (isinstance(each, dict) and each.get("id") == fsm.id)]
         pack = pack | {"workflows": [*others, workflow]}
     try:
         return await agent_for(caller, app, pack, workflow=fsm.id)
@@ -119,12 +122,28 @@ async def _with_process(caller: Caller, app: App, body: StartRun, spec: AgentSpe
     if spec.tool_refs is not None or spec.skill_refs or spec.reasoning.needs_a_stage:
         raise Refusal(400, "A pack's stages choose these: toolRefs, skillRefs, reasoning.persist and critique.")
     if body.domain_pack is not None:
+        for each in (each for each in _workflows(body.domain_pack) if isinstance(each, dict)):
+            if each.get("id") == workflow and version not in (None, str(each.get("version"))):
+                raise Refusal(400, f"workflowRef: the pack has {workflow} at {each.get('version')}, not {version}.")
         return await agent_for(caller, app, body.domain_pack, workflow=workflow, **spec.profiles)
     if workflow and workflow != (served and served.workflow):
         return await agent_for(caller, app, workflow, version, **spec.profiles)
     if spec.profiles:
         raise Refusal(400, "This server's agent has its profiles. Leave out memoryProfileRef and contextSpecRef.")
     return app
+
+
+def _prompt(body: StartRun, served: App) -> str:
+    react, given = body.react, body.input
+    if react and given is None:
+        return react.prompt()
+    if served.spec.process or body.domain_pack or body.workflow_ref or body.fsm:
+        turns = [said.model_dump() for said in react.messages if said.role != "system"] if react else []
+        return task_input(given, turns)
+    if given is None:
+        raise Refusal(400, "Give input, or react.messages.")
+    text = given if isinstance(given, str) else task_input(given, [])
+    return f"{react.prompt()}\n\n[Input]\n{text}" if react else text
 
 
 @router.post("/start-run", status_code=202)
@@ -135,14 +154,7 @@ async def start_run(session: SessionId, body: StartRun, key: RequiredKey, caller
     system, settings = (react.system(caller), react.settings(caller)) if react else ("", {})
     async with caller.starting(body.agent_id, system, memory_scope=body.memory_scope, **settings) as runs:
         app = await _with_process(caller, runs.app, body, spec)
-        if react:
-            prompt = react.prompt()
-        elif body.input is None and not app.spec.process:
-            raise Refusal(400, "Give input, or react.messages.")
-        elif isinstance(body.input, str) and not app.spec.process:
-            prompt = body.input
-        else:
-            prompt = encode({} if body.input is None else body.input).decode()
+        prompt = _prompt(body, runs.app)
         skills, tools = ([], []) if app.spec.process else ([each.id for each in spec.skill_refs], spec.tools(app))
         runs = replace(runs, app=app, patient=True)
         posted = await runs.start(prompt, session, key, metadata=body.metadata, skills=skills, tools=tools)

@@ -1,14 +1,17 @@
 """/runtime/runs/ID: what a run did, worked out from its events."""
 
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Annotated, Any, Literal
 
+import msgspec
 from fastapi import Path, Query, Response
 from pydantic import Field
 
 from wardian.core import events as ev
 from wardian.core.fold import apply
 from wardian.core.fsm import EDGES, Phase
+from wardian.core.result import result_of
 from wardian.core.state import Run
 from wardian.core.workflow.process import Process
 from wardian.runtime.records.replay import replay
@@ -31,6 +34,10 @@ Trace = Annotated[
 ]
 
 
+def _hash(value: Any) -> str:
+    return f"sha256:{sha256(msgspec.json.encode(value, order='sorted')).hexdigest()}"
+
+
 @dataclass
 class History:
     """`revision` counts the run's events. A task's goes from 1 to 2 when it is settled."""
@@ -43,11 +50,17 @@ class History:
 
     @property
     def refs(self) -> View:
-        """What the run follows, if it has a pack."""
+        """What ties the run to others, and what it follows if it has a pack."""
+        run, result = self.run, result_of("", self.run)
+        refs = {
+            "correlationId": run.brief.metadata.get("correlationId", run.id),
+            "inputHash": _hash(run.flow.input if run.flow else run.prompt),
+            "outputHash": _hash(result.output) if result.status == "completed" else None,
+        }
         if not self.process:
-            return {}
+            return refs
         name, _, version = self.process.pack.rpartition("@")
-        refs = {"domainPackRef": {"id": name, "version": version}, "workflowRef": {"id": self.process.workflow}}
+        refs |= {"domainPackRef": {"id": name, "version": version}, "workflowRef": {"id": self.process.workflow}}
         return refs | {"processHash": self.process.hash}
 
     @classmethod

@@ -161,7 +161,7 @@ class Context(Body):
     session_id: Id | None = None
     variables: dict[str, Any] | None = Field(default=None, description="The task's input, in place of `input`.")
     metadata: dict[str, Any] = Field(default={})
-    messages: list[Any] = Field(default=[], max_length=0, description="A task has only its input, so none.")
+    messages: list[Any] = Field(default=[], description="They join the task's input, as `messages`.")
 
 
 class Execution(Body):
@@ -173,6 +173,13 @@ class Execution(Body):
     model: Line | None = None
     context: Context = Context()
     wait: bool = Field(True, description="False answers at once, with the ids.")
+
+
+def task_input(given: Any, messages: list[Any]) -> str:
+    given = {} if given is None else given
+    if messages and (not isinstance(given, dict) or "messages" in given):
+        raise Refusal(400, "The messages join the input as `messages`, so it must be an object without that key.")
+    return encode(given | {"messages": messages} if messages else given).decode()
 
 
 async def _execution(caller: Caller, info: RunInfo) -> View:
@@ -188,7 +195,7 @@ async def execute_workflow(name: Name, body: Execution, caller: Who) -> Response
     context = body.context
     if body.input is not None and context.variables is not None:
         raise Refusal(400, "Give input or context.variables, not both.")
-    text = encode((context.variables or {}) if body.input is None else body.input).decode()
+    text = task_input(context.variables if body.input is None else body.input, context.messages)
     session = context.session_id and await caller.session(context.session_id, new=True)
     chosen = {f"{kind}_profile": profile for kind, profile in body.profiles.items()}
     async with caller.starting(model=caller.model(body.model)) as runs:
