@@ -7,7 +7,7 @@ from fetch import web
 
 from wardian import Agent, tool
 from wardian.core.failures import UsageError
-from wardian.sandbox.modules import builtin_modules
+from wardian.sandbox.modules import builtin_modules, private_modules
 from wardian.skills import guidance
 from wardian.skills.library import load, shipped
 from wardian.testing import ScriptedModel, call
@@ -91,7 +91,7 @@ def test_a_matching_request_gets_an_example_and_the_prefix_stays():
 
 
 def test_a_bundled_skill_is_short_and_names_only_what_exists():
-    sources = "".join(builtin_modules().values())
+    sources = "".join([*builtin_modules().values(), *private_modules().values()])
     for skill in shipped("bundled").values():
         assert len("".join(guidance.guides([skill]).values())) < 2000
         more = re.findall(r"`(\w+)`", skill.body.partition("module_info has more")[2])
