@@ -76,6 +76,8 @@ class History:
             elif isinstance(event, ev.WaitResolved | ev.StopRequested) and tasks and tasks[-1]["status"] == "pending":
                 decided = isinstance(event, ev.WaitResolved) and _OUTCOMES.get(event.decision, "approved")
                 tasks[-1] |= {"status": decided or "cancelled", "revision": 2, "decidedAt": iso(stored.at)}
+                if isinstance(event, ev.WaitResolved) and event.decision != "due":
+                    tasks[-1]["decidedBy"] = event.by or info.user_id
         assert state.run
         return cls(state.run, revision, path, tasks, state.agent.process)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Annotated, TypeVar
 
 import msgspec
@@ -18,7 +19,7 @@ from wardian.server.http import Body, Id, Line, Refusal, SessionId, iso, ok
 from wardian.server.routes.files import workspace
 from wardian.server.routing import Who, routes
 from wardian.server.views import View, status_of
-from wardian.store import contents
+from wardian.store import contents, stalls
 from wardian.store.store import RunInfo, Store
 from wardian.store.upkeep import delete_session
 from wardian.store.workspaces import Workspace, workspaces
@@ -68,7 +69,8 @@ async def _released(store: Store, session: str) -> None:
 
 async def _forget(caller: Caller, session: str, files: Workspace | None = None) -> None:
     store = caller.store
-    if await store.runs("session = ? AND status = 'running'", session) or await store.mail.queued(session, "in"):
+    busy = await store.runs("session = ? AND status = 'running'", session) or await store.mail.queued(session, "in")
+    if busy and not await stalls.explain(store, session):  # A log that cannot be read cannot be cancelled either.
         raise Refusal(409, f"Session {session} has a run that is running or in line. Cancel it first.")
     await caller.server.resources.services[Caches].forget(caller.runs.settings.chosen, caller.user)
     await caller.server.observer.catch_up(caller.user)
@@ -87,7 +89,8 @@ async def erase_all(caller: Caller) -> None:
         for info in await store.runs("session = ?", session, limit=1):
             if not info.finished:
                 await runs.cancel(info.id)
-                await caller.server.live.rest(session, info.id)
+                with suppress(Refusal):  # If it is not set aside, the next line refuses.
+                    await caller.server.live.rest(session, info.id)
         await _forget(caller, session)
     for each in await workspaces(store, caller.user):
         await Workspace(store, caller.user, each.name).delete()
