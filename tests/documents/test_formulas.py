@@ -76,6 +76,7 @@ AS_IN_EXCEL = {
     "VLOOKUP(4,A1:B6,2,FALSE)&VLOOKUP(5,B1:C6,1,true)&MATCH(3,A1:A6,FALSE)": "646",
     "COUNTIF(F1:F1,F2)": 1,
     'LOOKUP(65,{0,60,70},{"F","D","C"})&VLOOKUP(65,{0,"F";60,"D"},2)': "DD",
+    'FIND(C3,"abc",2)&IFERROR(VALUE(I3),"no")&SUM(VALUE(H1:H2))': "2no1002",
     "SUM(B2:A1)": 7,
     'XLOOKUP(5,A1:A6,B1:B6,"none",-1)&XLOOKUP(9,A1:A6,B1:B6,"none",1)&XMATCH(3.5,A1:A6,1)': "6none4",
     "CONCAT(SORT(UNIQUE(G1:G5)))": "AdamÉmileevezed",

@@ -129,12 +129,16 @@ class Rewriter:
             self._mind_ends(each for at, each in enumerate(given) if not takes_range(name, at) or letters[at] == "z")
         pieces = list(map(self._as, given, letters))
         texts = ",".join(piece.text for piece in pieces)
-        if name in ("UPPER", "LOWER", "PROPER", "VALUE") and pieces:
+        if name == "VALUE" and pieces:
+            return self._call("IF", self._call("ISLOGICAL", given[0]), _Piece("#VALUE!"), pieces[0])
+        if name in ("UPPER", "LOWER", "PROPER") and pieces:
             return pieces[0]
         if any(piece.size == ARRAY and letter not in WHOLE for piece, letter in zip(pieces, letters, strict=True)):
             piece = _Piece(f'WARDIAN.EACH("{name}",{texts})', ARRAY)
         else:
             piece = _Piece(f"{name}({texts})", _size(name, given))
+        if name in ("FIND", "SEARCH") and len(pieces) == 3:  # The engine finds empty text before the start.
+            return self._call("IF", self._operate("=", pieces[0], _Piece('""')), pieces[2], piece)
         if name in ("RATE", "IRR", "XIRR"):
             return piece._replace(
                 text=f'IFERROR({piece.text},WARDIAN.DOUBT("{name} finds no rate here",{self._place}))'
