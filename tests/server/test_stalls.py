@@ -46,9 +46,11 @@ async def test_a_damaged_blob_sets_the_run_aside_until_it_is_resumed(serve, capl
     assert (await head(api), len(caplog.records)) == (before, 1)
     assert [each async for each in api.events(f"/runtime/runs/{run}/stream")][-1]["error"] == error["message"]
     assert (await api.get(f"/runtime/runs/{run}"))["stalled"] == {"message": error["message"], "resumable": True}
+    assert "wardian_stalled_sessions 1.0" in (await api.send("GET", "/metrics")).text
     await mend()
     await api.post(f"/runtime/runs/{run}/resume")
     assert (await api.until(run, "completed"))["output"] == "Read."
+    assert "wardian_stalled_sessions 0.0" in (await api.send("GET", "/metrics")).text
 
 
 async def test_a_run_that_is_set_aside_can_be_cancelled_and_a_user_is_not_told_the_stores_path(serve):
@@ -78,6 +80,11 @@ async def test_a_log_that_cannot_be_read_is_reported_once_and_its_requests_are_k
     assert "has lost its last events" in told[-1]["error"]
     await asyncio.sleep(0.1)
     assert (len(caplog.records), len(await runs.store.mail.queued("s", "in"))) == (1, 1)
+    path = f"/runtime/runs/{posted.run_id}"
+    assert (await api.get(path))["stalled"]["message"] == told[-1]["error"]
+    await runs.store.db.rows("UPDATE sessions SET head = 0")
+    await api.post(f"{path}/resume")
+    await api.until(posted.run_id, "completed")
 
 
 async def test_a_passing_error_is_tried_again_but_not_while_the_bucket_is_down(serve, monkeypatch):
@@ -100,3 +107,40 @@ async def test_a_passing_error_is_tried_again_but_not_while_the_bucket_is_down(s
     api = await serve(call("look"), "Seen.", tools=[look])
     assert (await api.chat())["content"] == "Seen."
     assert checks == [checks[0]] * 4
+
+
+async def unreadable(api):
+    """Session s has a run that is running, and one of its events is altered."""
+    run = (await api.post("/runtime/runs", {"prompt": "go", "sessionId": "s"}))["runId"]
+    await api.until(run, "completed")
+    db = api.server.store.db
+    await db.rows("UPDATE events SET crc = crc + 1 WHERE seq > 3")
+    await db.rows("DELETE FROM checkpoints")
+    await db.rows("UPDATE runs SET status = 'running'")
+    assert await api.refusal("POST", f"/runtime/runs/{run}/cancel") == (503, "RUN_STALLED")
+
+
+async def test_a_log_that_cannot_be_read_stops_no_other_run_of_its_user(serve):
+    ada = await (await serve("One.", multi_user=True, user_tokens=10**6)).user("ada")
+    await unreadable(ada)
+    assert (await ada.chat())["content"] == "One."
+    assert (await ada.get("/usage/stats"))["requests"] >= 1
+
+
+@pytest.mark.parametrize("whole", [False, True])
+async def test_a_log_that_cannot_be_read_can_be_deleted_and_so_can_its_user(serve, whole):
+    ada = await (owner := await serve("One.", multi_user=True)).user("ada")
+    await unreadable(ada)
+    if whole:
+        await owner.data("DELETE", f"/auth/users/{(await ada.get('/auth/me'))['id']}")
+    else:
+        await ada.data("DELETE", "/chat/s")
+    assert await head(ada) == []
+
+
+async def test_a_user_with_no_room_for_another_run_can_resume_one_that_is_set_aside(serve):
+    ada = await (await serve(KEEP, "Kept.", READ, "Read.", multi_user=True, user_runs=1)).user("ada")
+    error, mend = await damaged(ada)
+    await mend()
+    await ada.post(f"/runtime/runs/{error['details']['runId']}/resume")
+    await ada.until(error["details"]["runId"], "completed")

@@ -65,7 +65,9 @@ async def test_memories_and_their_versions_take_room_too(serve, monkeypatch):
         if not reply.is_success:
             break
     assert (reply.status_code, revision > 3) == (429, True)
-    await ada.data("DELETE", f"{path}?mode=hard")
+    await ada.data("DELETE", path)
+    (unlisted,) = (await ada.send("POST", "/chat", {"message": "go"})).json()["error"]["details"]["deletedMemories"]
+    await ada.data("DELETE", f"/memory/records/{unlisted}?mode=hard")
     await ada.chat()
 
 
@@ -91,6 +93,18 @@ async def test_a_roles_holder_decides_its_reviews_and_sees_nothing_else_of_the_r
     assert await bob.post(f"{path}/decision", APPROVE | {"subjectHash": task["subjectHash"]}) == {"id": run}
     await ada.until(run, "completed")
     assert await bob.refusal("POST", f"{path}/decision", APPROVE) == (404, "RUN_NOT_FOUND")
+
+
+@pytest.mark.parametrize("who", [0, 2])
+async def test_the_log_says_who_decided_a_review(office, who):
+    ada, run, me = office[1], office[-1], await office[who].get("/auth/me")
+    assert await office[who].post(f"/runtime/runs/{run}/decision", APPROVE) == {"id": run}
+    await ada.until(run, "completed")
+    events = await ada.get(f"/runtime/runs/{run}/events?trace=false")
+    assert [each["by"] for each in events if each["type"] == "runtime.wait.resolved"] == [me["id"]]
+    assert [each["decidedBy"] for each in await ada.get(f"/runtime/runs/{run}/human-tasks")] == [me["id"]]
+    items = (await ada.get(f"/web/runs/{run}"))["items"]
+    assert [each["by"] for each in items if each["type"] == "wait"] == [me["username"]]
 
 
 async def test_nobody_else_sees_or_passes_a_review(office):
