@@ -5,6 +5,7 @@ import msgspec
 from wardian.core import events as ev
 from wardian.core.failures import UsageError
 from wardian.core.mail import Cancel, Decide, Late, Mail, Pause, Signal, Start
+from wardian.gate.waits import unexpected
 from wardian.runtime.settings import Settings
 from wardian.store.log import Log
 from wardian.store.mailbox import Letter
@@ -57,6 +58,8 @@ def _apply(log: Log, command: Decide | Signal | Cancel | Pause | Late) -> str | 
         case Signal():
             if len(run.signals) >= MAX_SIGNALS:
                 return f"Run {run.id} has {MAX_SIGNALS} signals that it has not taken. Send more once it has."
+            if refusal := unexpected(run.wait, command):
+                return refusal
             log.append(ev.SignalReceived(command.key, command.payload))
         case Cancel() if not (run.stop and run.stop.status == "cancelled"):
             log.append(ev.StopRequested("cancelled", "The run was cancelled."))
