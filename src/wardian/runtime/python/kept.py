@@ -41,6 +41,7 @@ class BlockingArtifacts(_Kept):
     read = _blocking(Artifacts.read)
     lineage = _blocking(Artifacts.lineage)
     hold = _blocking(Artifacts.hold)
+    mark = _blocking(Artifacts.mark)
     retain = _blocking(Artifacts.retain)
     delete = _blocking(Artifacts.delete)
 
