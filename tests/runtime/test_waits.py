@@ -51,6 +51,8 @@ def test_a_wait_takes_only_a_signal_that_fits_its_schema(base):
     run = agent.execute(handler(f'waitForSignal("a"); return {wait}')).run_id
     agent.signal(run, "b", "early")
     assert '"early" is not of type "integer"' in agent.signal(run, "a").pending.message
+    with pytest.raises(UsageError, match="does not fit"):
+        agent.signal(run, "b", "late")
     assert agent.signal(run, "b", 2).output == 2
     assert agent.replay(run).difference is None
     assert "cannot be used" in agent.execute(handler(f"return {wait.replace('integer', 'whole')}")).error
