@@ -106,7 +106,7 @@ def artifact_view(artifact: Artifact) -> View:
     return {
         "id": artifact.id, "name": artifact.name, "path": artifact.path, "versionNumber": artifact.version,
         "mimeType": artifact.media_type, "sizeBytes": artifact.size, "contentHash": f"sha256:{artifact.hash}",
-        "sessionId": artifact.session, "runId": artifact.run, "status": "final" if artifact.final else "draft",
+        "sessionId": artifact.session, "runId": artifact.run, "status": artifact.status,
         "createdAt": iso(artifact.created),
         "retention": {"expiresAt": iso(artifact.keep_until), "legalHold": artifact.held},
     }  # fmt: skip

@@ -21,7 +21,7 @@ from wardian.store.store import RUN_COLUMNS, Damaged, RunInfo, Store
 if TYPE_CHECKING:
     from wardian.server.telemetry.spans import Exporter
 
-BATCH = 50
+BATCH, BATCHES = 50, 4
 GATHER_SECONDS = 1
 LOOK_AGAIN_SECONDS = 30
 CLOSE_SECONDS = 2
@@ -67,12 +67,12 @@ class Observer:
         self._exporter: Exporter | None = None
         self._turn = asyncio.Lock()
 
-    async def catch_up(self, user: str | None = None, batches: int = 4) -> bool:
+    async def catch_up(self, user: str | None = None) -> bool:
         """False if runs are left."""
         where, values = (f"user_id = ? AND {UNOBSERVED}", [user]) if user else (UNOBSERVED, [])
         # In no order, so that the index of what is left is the only one that helps.
         sql = f"SELECT {RUN_COLUMNS} FROM runs WHERE {where} LIMIT {BATCH}"
-        for _ in range(batches):
+        for _ in range(BATCHES):
             async with self._turn:
                 found = [RunInfo(*row) for row in await self._store.db.rows(sql, *values)]
                 if found:
