@@ -305,3 +305,15 @@ def test_a_users_limits_hold_on_a_worker(cluster):
 
     assert "This server allows" in result("theirs", key=token)
     assert "This server allows" not in result("mine")
+
+
+def test_a_worker_holds_a_user_to_their_tokens(cluster):
+    cluster.workers(1, "--user-tokens", 1)
+    server = cluster.server("--multi-user")
+    account = {"email": "fern@example.com", "username": "fern", "password": "a-long-enough-password"}
+    token, steps = server.ask("POST", "/auth/register", account)["accessToken"], (use("charge", order="a"), DONE)
+    for session, asked in ("first", 1), ("second", 0):
+        ended = server.reaches(server.start(session, *steps, key=token), "failed", token)
+        assert ("--user-tokens" in ended["error"], ended["steps"]) == (True, asked)
+    assert server.ask("GET", "/usage/stats", key=token)["requests"] == 1
+    server.reaches(server.start("mine", *steps), "completed")
