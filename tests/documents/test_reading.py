@@ -260,6 +260,21 @@ def test_a_handler_reads_all_of_these_through_the_jail(make, base):
     assert "outside" in found["outside"]
 
 
+def test_text_decoder_reads_any_encoding(make):
+    code = """export default () => {
+      const read = (label, ...bytes) => new TextDecoder(label).decode(Uint8Array.from(bytes));
+      const thrown = (call) => { try { call(); } catch (error) { return error.message; } };
+      const pieces = new TextDecoder("Shift_JIS"), strict = new TextDecoder("cp932", { fatal: true });
+      return [read("latin1", 0x93, 0xe9), read("windows-1251", 0xdf), read("utf-16le", 0xff, 0xfe, 65, 1),
+        pieces.decode(Uint8Array.of(0x82), { stream: true }) + pieces.decode(Uint8Array.of(0xb2)), read("cp850"),
+        thrown(() => read("klingon", 65)), thrown(() => strict.decode(Uint8Array.of(0x82)))];
+    }"""
+    *texts, unknown, cut = make(code).output
+    assert texts == ["“é", "Я", "Ł", "ご", ""]
+    assert unknown.startswith("There is no encoding klingon. Name the encoding")
+    assert cut.startswith("Line 1 is not cp932")
+
+
 @pytest.mark.slow
 def test_files_that_libreoffice_saves(convert, base):
     (base / "a.docx").write_bytes(saved(word()))

@@ -1,4 +1,5 @@
 import json
+import re
 
 import loopback as wire
 import pytest
@@ -39,6 +40,14 @@ def test_arguments_stay_text_in_the_path_the_query_and_headers(api):
     assert seen.path == "/items/..%2Fadmin%3Fx%23?v=1&q=a%26v%3D2%20%7Bid%7D&tag=%C3%A9&tag=2&all=true"
     assert seen.headers["x-tenant"] == "t-{q}"
     assert [[*json.loads(text)] for text in model.results] == [["stock"], *[["error"]] * len(wrong)]
+
+
+def test_text_in_an_unnamed_code_page_comes_with_its_readings(api):
+    api.routes = {"/t": reply("Tromsø".encode("cp1252"), content_type="text/csv")}
+    found = json.loads(use({"url": api.url + "/t"}, {})[1].results[0])
+    assert 'gives "Tromsø"' in found["bodyError"]
+    remedy = re.search(r"as in (new TextDecoder.*\)\))", found["bodyError"])[1]
+    assert Agent().execute(f"export default ({{ base64 }}) => {remedy}", found).output == "Tromsø"
 
 
 def test_a_placeholder_takes_a_number(api):

@@ -102,6 +102,25 @@ def test_text_is_decoded(web, run, text, encoding, content_type):
     assert run('fetchText(A + "/t")') == text
 
 
+@pytest.mark.parametrize("content_type", ["text/csv", "text/csv; charset=utf-8", "text/csv; charset=none"])
+def test_a_legacy_file_shows_its_readings_and_takes_an_encoding(web, run, content_type):
+    web.routes = {"/t": reply('"Москва"'.encode("cp1251"), content_type=content_type)}
+    *errors, texts = run("""const url = A + "/t", named = { encoding: "cp1251" }; get(url);
+        return [caught(() => fetchText(url)), caught(() => fetchJSON(url)), read(url).error,
+          [fetchText(url, named), JSON.stringify(fetchJSON(url, named)), read(url, named).data]]""")
+    for name, error in zip(["fetchText", "fetchJSON", "read"], errors, strict=True):
+        assert 'cp1251 gives "Москва"' in error
+        assert f"{name}(url, {{encoding: " in error
+    assert texts == ['"Москва"'] * 3
+
+
+def test_a_stray_byte_does_not_refuse_utf8(web, run):
+    cut = reply("Łódź é".encode()[:-1], content_type="text/plain; charset=utf-8")
+    web.routes = {"/cut": cut, "/page": reply(b"a\xa0", content_type="text/html; charset=utf-8"), "/t": reply(b"a\xa0")}
+    texts = run('[fetchText(A + "/cut"), fetchText(A + "/page"), fetchText(A + "/t", { encoding: "UTF-8" })]')
+    assert texts == ["Łódź \ufffd", "a\ufffd", "a\ufffd"]
+
+
 def test_a_signed_url_goes_out_as_written(web, run):
     web.routes = {"/r": redirect("/x%2Fy?sig=a%2Fb%3D&q=a+b")}
     run('[get(A + "/r"), get("HTTPS://A.test/ü z?a=%7e#part")]')

@@ -64,6 +64,12 @@ def test_a_broken_file_is_named_and_the_rest_load(write, home, data):
         said("go", skill="pdf-expert")
 
 
+def test_a_skill_that_notepad_saved_as_ansi_names_the_line_and_the_remedy(write, home):
+    write("terse").write_text("---\ndescription: Short\n---\nBe like José.", "cp1252", newline="\r\n")
+    [problem] = load(str(home / "skills")).problems
+    assert re.search(r"Line 4 is not utf-8.*Save it as UTF-8 \(in Notepad", problem)
+
+
 def test_an_unknown_skill_gets_the_nearest_name(monkeypatch):
     monkeypatch.setenv("HYPERAGENT_SKILL", "pptx-exprt")
     with pytest.raises(UsageError, match="Did you mean pptx-expert"):

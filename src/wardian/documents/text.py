@@ -1,17 +1,14 @@
-"""Bytes to text, for every reader of users' files. No file says which code page it has, so none is guessed."""
+"""Bytes to text, for every reader of users' files. A code page is never guessed."""
 
 import codecs
 import json
 import re
-from contextlib import suppress
 
+from wardian.core.code_pages import readings
 from wardian.core.failures import Failure
 
-# What Excel and Notepad save in each part of the world, then what older systems export.
-_COMMON = (
-    *(f"cp{number}" for number in (1252, 1250, 1251, *range(1253, 1258), 874, 932, 949, 950)),
-    *("gb18030", "mac-roman", "cp850", "koi8-r"),
-)
+ON_THE_WEB = dict.fromkeys(("iso-8859-1", "latin1", "us-ascii", "ascii"), "cp1252") | {"windows-874": "cp874"}
+"""What a browser takes these names for: pages that give the first four use the quotes and dashes of Windows."""
 _NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "utf-7", "undefined")
 _CONTROL = re.compile("[\x00-\x08\x0e-\x19]")
 _SAMPLE = 1 << 16
@@ -25,33 +22,29 @@ def as_utf8(data: bytes) -> str | None:
         return None
 
 
-def decode(data: bytes, named: str | None, remedy: str) -> tuple[str, str]:
-    """The text and its encoding. `remedy` is how the caller names an encoding, with `%s` for the name."""
+def decode(data: bytes, named: str | None, remedy: str, errors: str = "strict") -> tuple[str, str]:
+    """The text and its encoding. `remedy` says how to name an encoding here, with `%s` for the name."""
     encoding = named or json.detect_encoding(data)
     try:
         if codecs.lookup(encoding).name in _NOT_FOR_FILES:
             raise LookupError
-        text = data.decode(encoding)
-    except LookupError:
-        raise Failure(f"There is no encoding {encoding}. Use a name such as utf-8, utf-16 or cp1252.") from None
-    except UnicodeDecodeError as error:
+        text = data.decode(encoding, errors)
+    except (LookupError, ValueError) as error:
+        if not isinstance(error, UnicodeDecodeError):
+            raise Failure(f"There is no encoding {encoding}. {readings(data)}{remedy % 'cp1252'}") from None
         line = data[: error.start].decode(encoding, "replace").count("\n") + 1
         raise Failure(
             f"Line {line} is not {encoding} text: the file has another encoding, mixes several, is cut short or is not "
-            f"text. {_readings(data)}Name the right one, as in {remedy % _COMMON[0]}, or use readFileBinary."
+            f"text. {readings(data)}{remedy % 'cp1252'}"
         ) from None
     if not named and len(_CONTROL.findall(text, 0, _SAMPLE)) * 8 > len(text[:_SAMPLE]) > 3:
-        raise Failure(f"It is not text, unless {remedy % 'utf-16-le'} reads it. Use readFileBinary.")
+        raise Failure(f"It is not text, unless it is UTF-16. {remedy % 'utf-16-le'}")
     return text.removeprefix("\ufeff"), encoding
 
 
-def _readings(data: bytes) -> str:
-    """The longest words outside ASCII as each code page spells them, for the reader to choose."""
-    lines = b" ".join(line for line in data.splitlines() if not line.isascii())[:_SAMPLE]
-    words = dict.fromkeys(word for word in re.split(rb"[\x00-\x2f;]+", lines) if not word.isascii())
-    sample = b" ".join(sorted(words, key=lambda word: -min(len(word), 12))[:4])
-    readings: dict[str, list[str]] = {}
-    for name in () if b"\0" in data else _COMMON:
-        with suppress(UnicodeDecodeError):
-            readings.setdefault(sample.decode(name)[:40], []).append(name)
-    return "".join(f'{" or ".join(names)} gives "{text}". ' for text, names in readings.items())
+def for_text_decoder(data: bytes, label: str, fatal: bool) -> str:
+    remedy = 'Name the encoding, as in new TextDecoder("%s").'
+    return decode(data, ON_THE_WEB.get(label, label), remedy, "strict" if fatal else "replace")[0]
+
+
+EXPORTS = (for_text_decoder,)

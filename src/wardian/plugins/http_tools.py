@@ -1,6 +1,7 @@
 """Tools that the user declares in configuration, each one HTTP request."""
 
 import re
+from base64 import b64encode
 from collections.abc import Mapping
 from hashlib import sha256
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -113,9 +114,11 @@ def _tool(name: str, declared: Declaration, hosts: "Hosts") -> Tool[..., Any]:
         if response.problem:
             return {"status": response.status, "bodyError": response.problem}
         try:
-            text = await response.text(ctx)
-        except Failure:
-            return response.body
+            text = await response.text(ctx, None, 'new TextDecoder("%s").decode(Uint8Array.fromBase64(base64))')
+        except Failure as failure:
+            if not response.media_type.startswith("text/") and not response.media_type.endswith("json"):
+                return response.body
+            return {"status": response.status, "bodyError": str(failure), "base64": b64encode(response.body).decode()}
         if response.media_type.endswith("json") and (value := as_json(text)):
             return Output(msgspec.json.format(value.data, indent=-1))  # Indents cost tokens.
         return text or {"status": response.status}

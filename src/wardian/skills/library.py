@@ -46,8 +46,9 @@ def text_of(path: Path) -> str:
         raise Failure(f"It is over {MAX_BYTES >> 10} KB. Split it into several files.")
     try:
         return decode(data, None, "%s")[0]
-    except Failure:
-        raise Failure("It is not text in an encoding that can be told. Save it as UTF-8.") from None
+    except Failure as failure:
+        cause = str(failure).partition(". ")[0]  # The readings are of no use: there is nowhere to name one.
+        raise Failure(f"{cause}. Save it as UTF-8 (in Notepad: Save As, then Encoding).") from None
 
 
 @lru_cache(1024)

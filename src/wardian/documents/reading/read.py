@@ -15,10 +15,13 @@ _LIBRARIES = {"pdf": ("pypdfium2",), "docx": ("docx",), "pptx": ("pptx",)}
 _SUFFIXES = {"docx": ("docm", "dotx"), "pptx": ("pptm", "ppsx", "potx"), "xlsx": ("xlsm", "xltx")}
 
 
-def text(data: bytes, encoding: str | None) -> tuple[str, str]:
+def text(
+    data: bytes, encoding: str | None, naming: str = 'readFile(path, "%s")', binary: str = "readFileBinary"
+) -> tuple[str, str]:
+    """`naming` is how the caller names an encoding, and `binary` is its function for bytes."""
     if not encoding and (kind := identify(data)) not in ("text", "markup", "rtf"):
-        raise Failure(f"{refusal(kind)} For its bytes, use readFileBinary.")
-    return decode(data, encoding, 'readFile(path, "%s")')
+        raise Failure(f"{refusal(kind)} For its bytes, use {binary}.")
+    return decode(data, encoding, f"Name the encoding, as in {naming}, or use {binary}.")
 
 
 def read(data: bytes, path: str) -> bytes:

@@ -28,7 +28,15 @@ class Options(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
         return {name: str(value) for name, value in self.headers.items()}
 
 
-class TextOptions(Options, frozen=True):
+class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
+    encoding: str | None = None
+
+
+class JsonOptions(Options, frozen=True):
+    encoding: str | None = None
+
+
+class TextOptions(JsonOptions, frozen=True):
     include_meta: bool = False
 
 
@@ -37,7 +45,7 @@ class BatchOptions(Options, frozen=True):
     base_delay_ms: Annotated[int, Meta(ge=0, le=60_000)] = 1000
 
 
-_PLAIN, _TEXT, _BATCH = Options(), TextOptions(), BatchOptions()
+_PLAIN, _READ, _JSON, _TEXT, _BATCH = Options(), ReadOptions(), JsonOptions(), TextOptions(), BatchOptions()
 
 
 @dataclass
@@ -86,10 +94,11 @@ def _binary(response: Response) -> bytes:
 
 
 @builtin("composite", "fetchJSON", plugin="fetch")
-async def fetch_json(ctx: Context, url: str, options: Options = _PLAIN) -> Output:
+async def fetch_json(ctx: Context, url: str, options: JsonOptions = _JSON) -> Output:
     """fetchJSON(url, {headers}?) -> value; fetch* throw unless 2xx"""
     response = await requests.read(ctx, url, options.texts)
-    text = await _whole(response, config_of(ctx).max_json_response_bytes, "maxJsonResponseBytes").text(ctx)
+    _whole(response, config_of(ctx).max_json_response_bytes, "maxJsonResponseBytes")
+    text = await response.text(ctx, options.encoding, 'fetchJSON(url, {encoding: "%s"})')
     if value := as_json(text.strip() or "null"):
         return value
     raise Failure(f"fetch failed: the response is not JSON. It begins {text[:100]!r}. Use fetchText.")
@@ -99,7 +108,8 @@ async def fetch_json(ctx: Context, url: str, options: Options = _PLAIN) -> Outpu
 async def fetch_text(ctx: Context, url: str, options: TextOptions = _TEXT) -> Any:
     """fetchText(url, {headers, includeMeta}?) -> string"""
     response = await requests.read(ctx, url, options.texts)
-    text = await _whole(response, config_of(ctx).max_text_response_bytes, "maxTextResponseBytes").text(ctx)
+    _whole(response, config_of(ctx).max_text_response_bytes, "maxTextResponseBytes")
+    text = await response.text(ctx, options.encoding, 'fetchText(url, {encoding: "%s"})')
     meta = {"data": text, "contentType": response.media_type, "status": response.status}
     return meta if options.include_meta else text
 
@@ -163,13 +173,13 @@ async def post(ctx: Context, url: str, body: Any = "", options: Options = _PLAIN
 
 
 @builtin("composite", plugin="fetch", returns_errors=True)
-async def read(ctx: Context, url: str) -> dict[str, Any]:
+async def read(ctx: Context, url: str, options: ReadOptions = _READ) -> dict[str, Any]:
     """read(url) -> {data, done}, the next piece of the body from get or post"""
     unread, response, size = await _unread(ctx, url)
     async with unread.lock:
         if unread.text is None:
             rest = msgspec.structs.replace(response, body=response.body[unread.offset :])
-            unread.text, unread.offset = await rest.text(ctx), 0
+            unread.text, unread.offset = await rest.text(ctx, options.encoding, 'read(url, {encoding: "%s"})'), 0
         unread.offset += size
         return {"data": unread.text[unread.offset - size : unread.offset], "done": unread.offset >= len(unread.text)}
 

@@ -11,10 +11,11 @@ from msgspec import Struct
 
 from wardian.core.failures import Failure
 from wardian.core.values import encode
-from wardian.documents.text import as_utf8
+from wardian.documents.text import ON_THE_WEB, as_utf8
 from wardian.gate.context import Context, Output
 
 _LINK = re.compile(r'<([^<>]*)>[^<]*?\brel="?([\w ]+)')
+_DECLARED = re.compile(rb"""<(?:meta|\?xml)[^>]+(?:charset|encoding)=["']?([\w-]+)""")
 _PAGES = ("next", "prev", "first", "last")
 _RATE_LIMIT = {
     "limit": "x-ratelimit-limit",
@@ -94,26 +95,32 @@ class Response(Struct, omit_defaults=True):
         dropped = f" These headers were not sent: {', '.join(self.dropped)}." * bool(self.dropped)
         return f"fetch failed: HTTP {self.status} from {self.url.partition('?')[0]}.{dropped} {said}".strip()
 
-    async def text(self, ctx: Context) -> str:
+    async def text(self, ctx: Context, encoding: str | None, naming: str) -> str:
+        """`encoding` overrules the server, and `naming` is how the caller gives one."""
         named = re.search(r'charset="?([\w-]+)', self.headers.get("content-type", "").lower())
         charset = named[1] if named else "utf-8" if self.media_type.endswith("json") else None
-        if charset in ("utf-8", "utf8"):
-            return self.body.decode("utf-8-sig", "replace")
-        if (not charset or self.body.isascii()) and (text := as_utf8(self.body)) is not None:
-            return text.removeprefix("\ufeff")
-        if not charset and (
-            declared := re.search(
-                rb"""<(?:meta|\?xml)[^>]+(?:charset|encoding)=["']?([\w-]+)""", self.body[:1024].lower()
-            )
-        ):
+        if (charset := encoding.lower() if encoding else charset) in ("utf-8", "utf8"):
+            text = self.body.decode("utf-8-sig", "replace")
+            if encoding or self.media_type == "text/html" or not self._is_legacy(text):
+                return text
+            charset = None  # Many servers say UTF-8 of every file.
+        if (not charset or self.body.isascii()) and not encoding and (plain := as_utf8(self.body)) is not None:
+            return plain.removeprefix("\ufeff")
+        if not charset and (declared := _DECLARED.search(self.body[:1024].lower())):
             charset = declared[1].decode()
-        # As in a browser: pages that name these use the quotes and dashes of Windows.
-        charset = "cp1252" if charset in ("iso-8859-1", "latin1", "us-ascii") else charset
+        given = self.body, charset and ON_THE_WEB.get(charset, charset), naming, "fetchBinary"
         try:
             decoded: list[str] = await ctx.gate.children.call(
-                ctx.state.user, "wardian.documents.reading.read:text", self.body, charset
+                ctx.state.user, "wardian.documents.reading.read:text", *given
             )
         except Failure as failure:
             kind = self.headers.get("content-type", "no content type")
-            raise Failure(f"fetch failed: the body ({kind}) cannot be read as text. Use fetchBinary.") from failure
+            raise Failure(f"fetch failed: the body ({kind}) cannot be read as text. {failure}") from failure
         return decoded[0]
+
+    def _is_legacy(self, as_read: str) -> bool:
+        """Most of what lies outside ASCII is not UTF-8, which is more than a character that was cut short."""
+        if "\ufffd" not in as_read:
+            return False
+        good = self.body.decode("utf-8-sig", "ignore")
+        return len(as_read) - len(good) > len(good) - len(good.encode("ascii", "ignore"))

@@ -81,14 +81,22 @@ export class TextEncoder {
   }
 }
 
+/** @type {(bytes: Uint8Array, label: string, fatal: boolean) => string} */
+let decodeOnHost;
+
+/** The host has the tables of every encoding but UTF-8. @param {typeof decodeOnHost} decode */
+export function connectDecoder(decode) {
+  decodeOnHost = decode;
+}
+
 export class TextDecoder {
   encoding = "utf-8";
-  /** The start of a character that the last streamed piece cut short. */
+  /** What streamed pieces have left: the start of a character or, in any other encoding than UTF-8, everything. */
   #held = new Uint8Array(0);
   #started = false;
 
   constructor(label = "utf-8", { fatal = false, ignoreBOM = false } = {}) {
-    if (!/^\s*utf-?8\s*$/i.test(label)) throw new RangeError(`TextDecoder supports only UTF-8, not ${label}`);
+    if (!/^\s*utf-?8\s*$/i.test(label)) this.encoding = String(label).trim().toLowerCase();
     this.fatal = fatal;
     this.ignoreBOM = ignoreBOM;
   }
@@ -101,6 +109,10 @@ export class TextDecoder {
     const started = this.#started;
     this.#held = new Uint8Array(0);
     this.#started = false;
+    if (this.encoding !== "utf-8") {
+      if (stream) this.#held = bytes.slice();
+      return stream ? "" : decodeOnHost(bytes, this.encoding, Boolean(this.fatal));
+    }
     const { text, read } = decodeUtf8(bytes, this.fatal, stream);
     this.#held = bytes.slice(read);
     this.#started = stream && (started || text !== "");

@@ -4,8 +4,8 @@
 import { advanceClock, clockWasRead, installClock } from "wardian:clock";
 import { structuredClone } from "wardian:clone";
 import { console, limitConsole, show } from "wardian:console";
-import { atob, btoa, TextDecoder, TextEncoder } from "wardian:encoding";
-import { connect, tell } from "wardian:host";
+import { atob, btoa, connectDecoder, TextDecoder, TextEncoder } from "wardian:encoding";
+import { callHost, connect, tell } from "wardian:host";
 import { toJson } from "wardian:json";
 import { crypto, random, randomWasDrawn, seedRandom } from "wardian:random";
 
@@ -22,6 +22,10 @@ let failure;
 /** @param {import("wardian:host").Port} port */
 export function prepare(port) {
   connect(port);
+  connectDecoder((bytes, label, fatal) => {
+    const json = toJson({ values: [null, label, fatal], places: [[[0], bytes.length]] }, "label");
+    return callHost([{ module: "compute", name: "compute", args: ["text.for_text_decoder", json, bytes] }])[0];
+  });
   installClock();
   Math.random = random;
   for (const name of ABSENT) Reflect.deleteProperty(globalThis, name);
