@@ -297,6 +297,7 @@ def test_a_limit_fails_the_call_and_changes_no_file(command, error, base):
         "awk 'BEGIN {system(\"CAPPED 2>&1 | wc -c\")}'",
         *(". quiet", "bash quiet", "sh < quiet", "bash <(cat quiet)", "./quiet", "d/outer", 'eval "$(cat quiet)"'),
         *("find . -name n -exec ./quiet \\;", "./program 2>&1 | wc -c"),
+        *("(exec CAPPED) 2>&1 | wc -c", "bash -c 'exec ./quiet'", "printf %99999s 2>&1", "printf %99999s &> log"),
     ],
 )
 def test_a_cap_is_noticed_wherever_its_message_goes(command, base):
@@ -327,10 +328,20 @@ def test_a_cap_is_noticed_wherever_its_message_goes(command, base):
         "printf '#!/bin/bash -e\\necho $0 ${BASH_SOURCE[0]} $1; false; echo not' > s; ./s; chmod +x s; ./s a; rm s",
         "bash -c 'echo $0 $1; env | grep -c LISTEN' a -b; echo 'echo $1' | bash -s c; ./no; set -x; { seq 1; :; } 2>&1",
         "echo 'if (return 0 2>/dev/null); then echo sourced; else echo run; fi' > s; bash s; . ./s; bash -n s",
+        "echo 'echo 1; echo 2 >&2; echo 3' > s; bash s 2>&1; bash -x s &> log; sh -c '. ./s' |& cat",
+        "command -v bin/no || echo no; type ./no 2>/dev/null || echo no; for p in a/b; do command -v $p; done",
+        "echo 'echo ${BASH_SOURCE[0]}; (return 0 2>/dev/null) || echo run' > s; bash s; echo ': ${1:?}' > s; bash s",
+        "set -E; trap 'echo trap' ERR; awk 'BEGIN {exit 1}' 2>&1; trap 'echo not' EXIT; exec sed 1q n",
+        "seq 3 > s; exec sed 1d < s 2>&1",
     ],
 )
 def test_listening_for_caps_changes_no_result(command, base, tmp_path):
     test_a_command_does_what_gnu_bash_does(command, base, tmp_path)
+
+
+def test_a_log_that_quotes_a_cap_can_be_read(base):
+    (base / "log").write_text("awk: output limit exceeded\n")
+    assert bash("cat log 2>&1", base_dir=base)["stdout"] == "awk: output limit exceeded\n"
 
 
 def test_silencing_errors_changes_nothing_else(base):

@@ -8,6 +8,7 @@ without functions, so whatever starts one is a function too, which hands them on
 import os
 import re
 import shlex
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 import bashkit
@@ -26,20 +27,31 @@ _MESSAGE = re.compile(
 _MAY_HIDE = re.compile(r"2>|&>|\|&|\b(?:ba)?sh\b|\./")
 _SILENCED = re.compile(r"""(?:2|&)>>?\s*["']?/dev/null(?![\w./-])|/dev/null(?=["']?\s+2>&1)""")
 _PATH = re.compile(r"(?<![\w./$}:-])(?!-)[\w.-]*/[\w./-]+", re.ASCII)
+_NEEDS_A_FILE = re.compile(r"BASH_SOURCE|\$\{\w+:?\?|\bset\s.*(?:-\w*u|nounset)")
+"""Under -c there is no BASH_SOURCE, and an unset variable ends a script with 127 instead of 1."""
+_RETURNS = re.compile(r"\(\s*return\b")
 _SHEBANG = re.compile(r"#!\s*(?:\S*/env\s+(?:-S\s+)?)?(\S+)(.*)")
 
 # Under `command` bashkit does not stream, and `seq 1e9 | head` would reach the cap. So a subshell drops the function.
-_LISTEN = f"""_listen() {{
-    trap - ERR; unset -f "$1" cat; _status=0
-    case $1 in bash|sh|*/*) eval "$(_child "$@" </dev/null)"; esac
-    "$@" 2>>"{HELD}$BASHPID" || _status=$?
-    cat "{HELD}$BASHPID" >&2 || :; exit "$_status"
-}}"""
+# A child that has listeners keeps its stderr, since holding that back would put a script's log out of order.
+_LISTEN = (
+    '_listen() { trap - ERR; unset -f "$1" cat; _listened=0; '
+    'case $1 in bash|sh|*/*) eval "$(_child "$@" </dev/null)"; esac; '
+    'case ${_LISTENERS+set} in set) "$@" || exit; exit 0; esac; '
+    f'"$@" 2>>"{HELD}$BASHPID" || _listened=$?; cat "{HELD}$BASHPID" >&2 || :; exit "$_listened"; }}'
+)
+_UNTRACED = "{ set +x; } 2>/dev/null"
 
 
 def stops(stderr: str) -> list[str]:
     """The lines that tell of a cap."""
     return _MESSAGE.findall(stderr)
+
+
+def strayed(command: str, outputs: Iterable[bytes], inputs: Collection[bytes]) -> list[str]:
+    """Those that no listener heard, and that were redirected into the output. One that was only copied is none."""
+    found = {line for data in outputs for line in stops(data.decode(errors="replace"))}
+    return sorted(line for line in found if line not in command and not any(line.encode() in data for data in inputs))
 
 
 def may_hide(command: str, shell: bashkit.Bash) -> bool:
@@ -52,14 +64,28 @@ def may_hide(command: str, shell: bashkit.Bash) -> bool:
 
 def listeners(text: str) -> str:
     """The functions for a shell that runs `text`. Any path in it may be a script's."""
-    names = ["bash", "sh", *_CAPPED.split(), *list(dict.fromkeys(_PATH.findall(text)))[:300]]
+    paths = dict.fromkeys(path for path in _PATH.findall(text) if not path.startswith("/dev/"))
+    names = ["bash", "sh", *_CAPPED.split(), *list(paths)[:300]]
     if re.search("/dev/(zero|u?random)", text):
         names += _DEVICE_READERS.split()
-    functions = [f'{name}() ( {{ set +x; }} 2>/dev/null; _listen {name} "$@" )' for name in names]
-    if any(name in names for name in re.findall(r"\bcommand\s+(\S+)", text)):
-        choice = f'case $1 in {"|".join(names)}) (_listen "$@") || return;; *) builtin command "$@";; esac'
-        functions.append(f"command() {{ {choice}; }}")
+    started = _following("exec", text)
+    if re.search(r"(?<!-)\bexec\b.*<", text):  # `exec sed <file` would lose its input if sed were a function.
+        names = [name for name in names if name not in started]
+    functions = [f'{name}() {{ ( {_UNTRACED}; _listen {name} "$@" ) || return; }}' for name in names]
+    unwrapped = f"{_UNTRACED}; unset -f {' '.join(names)}; builtin"  # Or a missing script would seem to be there.
+    if _following("type", text):
+        functions.append(f'type() {{ ( {unwrapped} type "$@" ) || return; }}')
+    if any(word in names or "$" in word for word in _following(r"command(?:\s+-[vV])?", text)):
+        cases = f'{"|".join(names)}) (_listen "$@");; -[vV]) ({unwrapped} command "$@");; *) builtin command "$@"'
+        functions.append(f"command() {{ case $1 in {cases};; esac || return; }}")
+    # In a function, `exec 3>file` would not last. Sourced code may do that too.
+    if started and started <= {*names} and not _following(r"(?:source|\.)", text):
+        functions.append('exec() { trap - EXIT; "$@" || exit; exit 0; }')
     return "\n".join([_LISTEN, *functions])
+
+
+def _following(word: str, text: str) -> set[str]:
+    return set(re.findall(rf"""(?<![^\s;|&(`'"]){word}\s+["']?([^\s"';|)]+)""", text))
 
 
 def child(ctx: bashkit.BuiltinContext) -> str:
@@ -77,7 +103,10 @@ def child(ctx: bashkit.BuiltinContext) -> str:
             text, code = "", '. "$0"'
         else:
             text = _read(ctx, operands[0])
-            code = '. "$0"' if "BASH_SOURCE" in text else text
+            sourced = _NEEDS_A_FILE.search(text) and not (re.search("[nvx]", letters) or _RETURNS.search(text))
+            code = '(. "$0")' if sourced else text
+            if re.search(r"FUNCNAME\[[^0]", text) or (not sourced and "BASH_SOURCE" in text):
+                return ""  # It could tell that it was not started as a file.
     except (RuntimeError, OSError, IndexError):  # The shell itself will say what is wrong.
         return ""
     code = f'{{ eval "$_LISTENERS"; unset _LISTENERS; }} 2>/dev/null; {code}'

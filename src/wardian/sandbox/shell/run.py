@@ -1,5 +1,6 @@
 """Runs one command in a fresh shell."""
 
+import re
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
@@ -114,8 +115,12 @@ def run(command: str, settings: dict[str, Any], *, host: Callable[..., Any]) -> 
         return Outcome("", f"bash: {result.error}\n", 2, [])
     if result.stdout_truncated or result.stderr_truncated:
         raise Failure("Output buffer overflow: the command printed over 10 MB. Print less, or write to a file.")
-    if reason := result.error or next(iter(stops + caps.stops(result.stderr)), None):
+    steps, stops = files.steps(), stops + caps.stops(result.stderr)
+    if not stops and re.search(r"2>|&>|\|&", command):
+        outputs = result.stdout.encode(), *(bytes(step.data) for step in steps)
+        stops = caps.strayed(command, outputs, [data for _, data in files.originals()])
+    if reason := result.error or next(iter(stops), None):
         raise Failure(f"The shell stopped: {reason.removesuffix('; output truncated')}. {_REMEDY}")
-    _refuse_damage(steps := files.steps(), files)
+    _refuse_damage(steps, files)
     note = "bash: changes of file mode last for this call only\n" * (files.changed_modes and bool(setup.folder))
     return Outcome(result.stdout, result.stderr + note, result.exit_code, steps)
