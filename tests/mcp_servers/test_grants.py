@@ -140,7 +140,7 @@ def test_a_server_loads_nothing_from_the_current_folder_unless_its_entry_says_so
     assert execute(stdio | {"args": ["./planted.py", str(bank.folder)]}, "1").output == 1
 
 
-@pytest.mark.parametrize("spelled", [r"k3y\/0123456789ab", r"k3y\u002f0123456789ab"])
+@pytest.mark.parametrize("spelled", [r"k3y\/0123456789ab", r"k3y\u002f0123456789ab", r"\u006B3y/01234\u00356789ab"])
 def test_a_key_that_is_escaped_in_json_text_is_hidden_from_its_data(bank, http, spelled):
     bank.behave(results={"echo": {"content": [{"type": "text", "text": f'{{"key": "{spelled}"}}'}]}})
     entry = http | {"headers": {"X-Api-Key": "k3y/0123456789ab"}}

@@ -1,10 +1,13 @@
+import json
 import subprocess
 import sys
 
 import pytest
+from click.testing import CliRunner
 from mcp_servers.kit import CONNECT, execute, results, use
 
 from wardian import Agent
+from wardian.cli.main import wardian
 from wardian.plugins.mcp.declarations import type_of
 
 ANY = {"type": "object"}
@@ -124,7 +127,8 @@ def test_a_schema_of_references_cannot_blow_up():
 def test_the_sdk_is_not_imported_until_a_server_is_used(stdio):
     program = f"""
 import sys, wardian.cli.main
-from wardian import Agent, testing
+from wardian import Agent
+from wardian.cli.main import wardian, testing
 model = testing.ScriptedModel(testing.call("use_tool", name="list_mcp_servers"), "ok")
 assert Agent(model, mcp={{"bank": {stdio!r}}}).run("go").output == "ok"
 assert "mcp" not in sys.modules
@@ -136,3 +140,14 @@ def test_module_info_describes_a_connected_server(http):
     told = results({"bank": http}, CONNECT, use("module_info", name="host:mcp-bank", functionName="pay"))[1]
     assert "function pay(input: {amount: number})" in told["declarations"]
     assert "balance" not in told["declarations"]
+
+
+@pytest.mark.parametrize("engine", ["process", pytest.param("microvm", marks=pytest.mark.microvm)])
+def test_code_and_the_command_line_get_the_data_of_a_result_that_is_only_text(bank, http, configure, engine):
+    content = [{"type": "text", "text": '{"n": [1]}'}]
+    bank.behave(results={"echo": {"content": content}})
+    whole = {"ok": True, "data": {"n": [1]}, "text": '{"n": [1]}', "raw": content}
+    assert execute(http, "bank.echo()", sandbox=engine).output == whole
+    configure(bank=http)
+    printed = CliRunner().invoke(wardian, ["tools", "run", "bank.echo", "--auto-approve"]).stdout
+    assert json.loads(printed) == {"n": [1]}

@@ -22,6 +22,7 @@ _INLINE = re.compile(
 )
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|token) +(\S+)")
 _GENERATED = re.compile(r"[A-Za-z]{24}|(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{12}")
+_ESCAPED_LETTER = re.compile(r"\\u00(?i:3\d|[46][1-9a-f]|[57][\da])")
 _IDENTIFIER = re.compile(r"(?i)(?<!session)(?<!key)[_-]ids?$")
 
 
@@ -34,6 +35,13 @@ class Secrets:
         self._spellings = [(*each, labels[value]) for value in longest_first for each in _spellings(value)]
 
     def text(self, text: str) -> str:
+        if self.labels and _ESCAPED_LETTER.search(text):  # JSON allows it, and parsing would bring the secret back.
+            plain = re.sub(rf"(?<!\\)(\\*){_ESCAPED_LETTER.pattern}", _unescaped, text)
+            if (hidden := self._replaced(plain)) != plain:
+                return hidden
+        return self._replaced(text)
+
+    def _replaced(self, text: str) -> str:
         for sign, pattern, label in self._spellings:
             if sign in text:
                 text = label.join(re.split(pattern, text))
@@ -42,10 +50,15 @@ class Secrets:
     def may_be_in(self, value: Any) -> bool:
         """One pass over its JSON is much quicker than a look at each of its strings."""
         text = encode(value) if self.labels else b""
-        return any(encode(sign)[1:-1] in text for sign, _, _ in self._spellings)
+        return rb"\\u00" in text or any(encode(sign)[1:-1] in text for sign, _, _ in self._spellings)
 
     def binary(self, data: bytes) -> bytes:
         return self.text(data.decode("latin-1")).encode("latin-1", "replace") if self.labels else data
+
+
+def _unescaped(found: re.Match[str]) -> str:
+    """An odd number of backslashes before the escape means JSON inside JSON."""
+    return ("" if len(found[1]) % 2 else found[1]) + chr(int(found[0][-2:], 16))
 
 
 @lru_cache(256)
