@@ -85,6 +85,35 @@ def test_one_everyday_word_is_enough_only_in_a_personal_request():
     assert ["<memory" in heard(prompt) for prompt in asked] == [False, False, True, True]
 
 
+@pytest.mark.parametrize(
+    ("content", "prompt"),
+    [
+        ("The spare key is under the mat", "Where is the key kept?"),
+        ("Order numbers start with ZK-", "Look up order 5531"),
+        ("The user lives in Porto", "Where does the user live?"),
+        ("Unser Kind heißt Emil", "Wann hat das Kind Geburtstag?"),
+    ],
+)
+def test_one_word_that_names_the_subject_is_enough(content, prompt):
+    Agent(memory="user").memory.add(content)
+    assert content in heard(prompt)
+
+
+def test_an_id_opens_nothing_in_a_sibling_scope(provider):
+    ours, theirs = (Agent(memory_scope=f"acme/{name}").memory for name in ("apollo", "gemini"))
+    above, secret = Agent(memory_scope="acme").memory.add("Shared"), theirs.add("Gemini pays late")
+    theirs.update(secret.id, relations=[{"target": above.id}])
+    for attempt in (
+        *(ours.get, ours.history, ours.delete, ours.restore, ours.erase),
+        lambda id: ours.update(id, content="Changed"),
+        lambda id: ours.add("Linked", relations=[{"target": id}]),
+    ):
+        with pytest.raises(UsageError, match=r"no memory .* acme/apollo"):
+            attempt(secret.id)
+    assert [hit.record for hit in ours.search("shared gemini", mode="graph")] == [ours.get(above.id)]
+    assert theirs.get(secret.id).revision == 2
+
+
 def test_recall_and_the_search_tool_follow_relations_within_reach(provider):
     memory = Agent(memory="user").memory
     acme, shed = (

@@ -72,7 +72,10 @@ def _count(number: int, name: str, least: int, most: int) -> int:
 
 @dataclass
 class Memory:
-    """`config` is the user's settings. Unless told, `add` puts a memory in `scope`, and a search looks in `scopes`."""
+    """`config` is the user's settings. Unless told, `add` puts a memory in `scope`, and a search looks in `scopes`.
+
+    An id is known only within `scopes`.
+    """
 
     store: Store
     services: Services
@@ -132,10 +135,13 @@ class Memory:
 
     async def history(self, id: str) -> list[Record]:
         """Oldest first. A memory that has been deleted, but not for good, still has one."""
-        named = isinstance(id, str) and id.isprintable()
-        versions = await self.provider.history(self.user, id) if named else []
-        if not versions or not Filter(self.user, now_ms()).admits(replace(versions[-1], status="active")):
-            raise NotFound(f"There is no memory {id!r}. `wardian memory list` shows what there is.")
+        return await self._versions(id, now_ms())
+
+    async def _versions(self, id: str, now: int) -> list[Record]:
+        versions = await self.provider.history(self.user, id) if isinstance(id, str) and id.isprintable() else []
+        if not versions or not Filter(self.user, now, (*self.scopes,)).admits(replace(versions[-1], status="active")):
+            where = f" within the memory scope {self.scope}" if self.scopes else ""
+            raise NotFound(f"There is no memory {id!r}{where}. `wardian memory list` shows what there is.")
         return versions
 
     async def get(self, id: str) -> Record:
@@ -192,9 +198,7 @@ class Memory:
         """Remove it for good, with the user's cached replies. Returns the sessions that still quote it."""
         from wardian.cache.caches import Caches
 
-        # Not history(): one that has expired may still be in the store.
-        if not (versions := await self.provider.history(self.user, id) if str(id).isprintable() else []):
-            raise NotFound(f"There is no memory {id!r}. `wardian memory list` shows what there is.")
+        versions = await self._versions(id, 0)  # One that has expired may still be in the store.
         # A few characters could be anywhere by chance.
         texts = dict.fromkeys(version.content for version in versions[-100:] if len(version.content.encode()) >= 12)
         sessions = await sessions_quoting(self.store, self.user, [id, *texts])

@@ -23,7 +23,9 @@ PERSONAL_AGENT = "wardian"
 PACK_SHARE = 0.4
 TOKENS = 1200
 SHARED_WORDS = 0.25
-_PERSONAL = re.compile(r"\b(?:my|mine|our|your|(?<!how do )(?<!how can )(?<!how should )(?:i|we))\b", re.IGNORECASE)
+_PERSONAL = re.compile(
+    r"\b(?:my|mine|our|your|the user|(?<!how do )(?<!how can )(?<!how should )(?:i|we))\b", re.IGNORECASE
+)
 """A request about those who are talking, which "How do I…" is not."""
 
 
@@ -84,7 +86,8 @@ class _Request:
     def __init__(self, prompt: str) -> None:
         prompt = words.ends(prompt)
         self._asked = set(words.telling(prompt))
-        self._personal = bool(_PERSONAL.search(prompt))
+        # Where one everyday word does not show that a memory bears on the request. German's "Kind" is none.
+        self._wary = not _PERSONAL.search(prompt) and words.is_english(prompt)
 
     def needs(self, hit: Hit) -> bool:
         """A long memory says at its start what it is about."""
@@ -95,7 +98,7 @@ class _Request:
         """The longer a text is, the more of any request's words it holds by chance. So it is with one everyday word."""
         held = words.telling(text).keys() - {"user"}  # Models begin most memories with "The user".
         shared = self._asked & held
-        if len(shared) == 1 and shared != self._asked and not self._personal and words.is_everyday(*shared):
+        if self._wary and len(shared) == 1 and shared != self._asked and words.is_everyday(*shared):
             return False
         chance = min(0.5, max(0, len(held) - 30) / 300)
         return len(shared) / max(1, min(len(self._asked), len(held))) >= SHARED_WORDS + chance

@@ -61,12 +61,19 @@ def terms(text: str) -> dict[str, str]:
 
 def telling(text: str) -> dict[str, str]:
     """The terms that are not mere grammar. "Die" and "war" are grammar only where the text looks German."""
-    found = terms(text)
+    stops = _grammar_of(found := terms(text))
+    return {term: word for term, word in found.items() if word not in stops and not _GRAMMAR.search(word)}
+
+
+def _grammar_of(found: dict[str, str]) -> frozenset[str]:
     words = set(found.values())
     english, *others = _stop_words()
     likeliest = max(others, key=lambda stops: len(stops & words))
-    stops = likeliest if len(likeliest & words) > max(1, len(english & words)) else english
-    return {term: word for term, word in found.items() if word not in stops and not _GRAMMAR.search(word)}
+    return likeliest if len(likeliest & words) > max(1, len(english & words)) else english
+
+
+def is_english(text: str) -> bool:
+    return _grammar_of(terms(text)) is _stop_words()[0]
 
 
 @cache
