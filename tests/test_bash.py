@@ -238,6 +238,18 @@ def test_text_in_another_encoding_is_never_damaged(base):
     assert tree(base) == {"latin": b"caf\xe9\nplain\n", "o": "café\n".encode()}
 
 
+def test_text_in_another_encoding_says_so_with_a_remedy(base):
+    (base / "ru").write_bytes("Москва\n".encode("cp1251"))
+    (base / "wide").write_bytes("Москва\n".encode("utf-16"))
+    shown, missed, wide, converted = bash(
+        "cat ru", "grep Москва ru", "grep Москва wide", "iconv -f cp1251 -t utf8 ru", base_dir=base
+    )
+    assert 'cp1251 gives "Москва"' in shown["stderr"]
+    assert missed["stderr"] == shown["stderr"]
+    assert "iconv -f utf-16" in wide["stderr"]
+    assert (converted["stdout"], converted["stderr"]) == ("Москва\n", "")
+
+
 def test_a_change_that_the_user_denies_stops_those_after_it(base):
     agent, model = agent_for("echo $RANDOM > first; sort n > sorted && rm n", base_dir=fill(base), confirm_writes=True)
     run = agent.run("Go.")

@@ -11,6 +11,7 @@ import bashkit
 import msgspec
 from bashkit import BuiltinResult
 
+from wardian.core.code_pages import readings
 from wardian.core.failures import Failure
 from wardian.sandbox.shell import Outcome, Setup, Step, caps
 from wardian.sandbox.shell.changing import cp, mkdir, mv, rm, touch
@@ -63,15 +64,20 @@ def _is_utf8(data: bytes | bytearray) -> bool:
     return False
 
 
+def _other_encoding(files: Overlay) -> str:
+    """About the first text file that was read and is not UTF-8, if there is one."""
+    for path, data in files.originals():
+        wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
+        if wide or (b"\0" not in data and not _is_utf8(data)):
+            convert = f"`iconv -f {'utf-16' if wide else 'cp1252'} -t utf8`"
+            return f"{path} is not UTF-8. {readings(data)}Convert it first from its encoding, as with {convert}."
+    return ""
+
+
 def _refuse_damage(steps: list[Step], files: Overlay) -> None:
     """sed, awk, rg and variables put U+FFFD for each byte that is not UTF-8."""
-    if any(_REPLACEMENT in step.data and _is_utf8(step.data) for step in steps):
-        for path, data in files.originals():
-            if b"\0" not in data and not _is_utf8(data):
-                raise Failure(
-                    f"{path} is not UTF-8, so some of its characters would have been lost. "
-                    "Convert it first, for example with `iconv -f latin1 -t utf8`."
-                )
+    if any(_REPLACEMENT in step.data and _is_utf8(step.data) for step in steps) and (cause := _other_encoding(files)):
+        raise Failure(f"Some characters would have been lost: {cause}")
 
 
 @cache
@@ -123,4 +129,7 @@ def run(command: str, settings: dict[str, Any], *, host: Callable[..., Any]) -> 
         raise Failure(f"The shell stopped: {reason.removesuffix('; output truncated')}. {_REMEDY}")
     _refuse_damage(steps, files)
     note = "bash: changes of file mode last for this call only\n" * (files.changed_modes and bool(setup.folder))
+    # Such a file shows damaged, and a search finds nothing in it.
+    if ("\ufffd" in result.stdout or result.exit_code) and (cause := _other_encoding(files)):
+        note += f"bash: {cause}\n"
     return Outcome(result.stdout, result.stderr + note, result.exit_code, steps)
