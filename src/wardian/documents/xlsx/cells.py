@@ -1,6 +1,5 @@
 """Writes a sheet's cells. XlsxWriter would first copy each into an object, for most of a large workbook's time."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -10,14 +9,12 @@ from xlsxwriter.worksheet import Worksheet  # type: ignore[import-untyped]
 
 from wardian.documents.xlsx.book import Area, Sheet, Unusable, cells_in
 
-_CONTROL = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]")
-
 
 class CellWriter(Worksheet):  # type: ignore[misc]
     """Plain values go from the sheet straight into the file. Whatever is in XlsxWriter's `table` goes its usual way."""
 
     def fill(self, sheet: Sheet, formats: list[Any], general: Any, read_back: Iterable[Area]) -> None:
-        """XlsxWriter looks up the cells of `read_back` in its table."""
+        """XlsxWriter looks up the cells of `read_back` in its table. Charts are given their own data."""
         self._sheet, self._formats = sheet, formats
         taken = [(row, col) for row, cells in self.table.items() for col in cells]  # By merges and links.
         for cell in (*taken, *(cell for area in read_back for cell in cells_in(area))):
@@ -30,8 +27,6 @@ class CellWriter(Worksheet):  # type: ignore[misc]
             if not formula.spill:
                 self.write_formula(row, col, f"={formula.text}", look, value)
                 continue
-            if isinstance(value, str):  # XlsxWriter escapes only the results of plain formulas.
-                value = _CONTROL.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
             self.write_dynamic_array_formula(*formula.spill, f"={formula.text}", look, value)
             for cell in list(cells_in(formula.spill))[1:]:  # It has just filled them with zeros.
                 self._write_value(*cell, formats[sheet.style(*cell)] or general)
@@ -81,11 +76,3 @@ class CellWriter(Worksheet):  # type: ignore[misc]
                 elif look:
                     cells.append(f"{start}{number}{look}/>")
             write("".join(cells) + "</row>")
-
-    def _get_range_data(self, *area: int) -> list[Any]:
-        """What a chart keeps of its cells."""
-        values = (self._sheet.get(*cell) for cell in cells_in((area[0], area[1], area[2], area[3])))
-        return [
-            f"{value:.16g}" if type(value) in (int, float) else value if isinstance(value, str) else ""
-            for value in values
-        ]
