@@ -170,6 +170,12 @@ def test_numbers_carry_on_over_slides(deck):
     assert set(lists[1].element.xpath(".//a:buAutoNum/@startAt")) == {str(5 + len(texts(lists[0])))}
 
 
+def test_a_tables_footer_row_is_bold(deck):
+    made = deck('pres.addBody(p.table({ rows: [["a", 1]], footerRow: ["Total", 1] }), { title: "T" })')
+    runs = [row.cells[0].text_frame.paragraphs[0].runs[0] for row in made.slides[0].shapes[1].table.rows]
+    assert [(run.text, bool(run.font.bold)) for run in runs] == [("a", False), ("Total", True)]
+
+
 def test_a_long_table_repeats_its_header_and_stays_on_the_slide(deck):
     made = deck('pres.addBody(p.table({ y: 4, headers: ["n", "x"], rows: many(40, (at) => [at]) }), { title: "T" })')
     frames = [slide.shapes[1] for slide in made.slides]

@@ -35,6 +35,7 @@ export default function () {
     headType: "oval", headSize: "large", shape: "heart", glow: { color: "123456" }, shadow: {}, theme: "sunset",
     chartPosition: { w: 4 }, viewBox: { w: 9, h: 9 }, style: { fontSize: 11 }, colors: [["123456"]],
     labelThreshold: 40, numberFormat: "$0", language: "js", categories: [["x", "y"]], headers: [words],
+    footerRow: [words],
     barSeries: [[{ values: [3, 4] }]], lineSeries: [[{ values: [3, 4] }]],
   };
   const build = (name, options) => {

@@ -54,6 +54,14 @@ def part(made, name):
     return zipfile.ZipFile(made.path).read(name).decode()
 
 
+def test_a_table_takes_a_number_format_for_each_column(build):
+    table = 'book = x.tableToWorkbook({sheetName: "Data", data: [["A", "B"], [1, 2], [3, 3]], numFmts: %s})'
+    sheet = opened(build(table % '{B: "0.0%"}'))
+    assert [(cell.value, cell.number_format) for cell in sheet[3]] == [(3, "General"), (3, "0.0%")]
+    assert sheet["B3"].fill.fgColor.rgb == sheet["A3"].fill.fgColor.rgb != sheet["B2"].fill.fgColor.rgb
+    assert "none of A, B" in build(table % '{C: "0"}', fails=True).error
+
+
 def test_text_stays_text_and_the_model_is_told_how_to_ask_for_a_formula(build):
     texts = ["=1+1", "007", "http://example.com", "{=A1}", "<r>&</r>", " a ", "_x0041_", "a\a\0b", "#N/A", "😀"]
     made = build(f"sheet.addRow(1, {texts!r})")

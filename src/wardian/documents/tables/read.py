@@ -37,7 +37,9 @@ def _columns(data: bytes, options: Options) -> tuple[list[str], list[Sequence[An
     if kind not in ("text", "empty"):
         raise refusal(kind)
 
-    text = decode(data, options.encoding, 'Name the encoding, as in {encoding: "%s"}.')[0].rstrip("\x1a")
+    text = decode(data, options.encoding, 'Name the encoding, as in {encoding: "%s"}, or use readFileBinary.')[
+        0
+    ].rstrip("\x1a")
     if fence := _FENCED.match(text):
         text = text[fence.end() :].rstrip().removesuffix("```")
     if _JSON.match(text):

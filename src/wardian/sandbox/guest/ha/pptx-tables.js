@@ -38,17 +38,21 @@ function tabled({ name, x, y, w, h, hug, rowHeight, theme: own, style: given }, 
 }
 
 /**
- * Rows of cells. Columns are as wide as their text needs, and figures are aligned right.
- * @param {Tabled & { headers?: string[], rows: (string | number | null)[][], rowHeight?: number }} options
+ * Rows of cells. Columns are as wide as their text needs, and figures are aligned right. `footerRow` is bold.
+ * @param {Tabled & { headers?: string[], rows: (string | number | null)[][], footerRow?: (string | number | null)[],
+ *   rowHeight?: number }} options
  * @returns {Shape}
  */
 export function table(options) {
   const cells = listOf((value, name) => text(value ?? "", name), { max: 40 });
   const readers = { headers: cells, rows: listOf(listOf(anything, { max: 40 })), rowHeight: number(0.1, 6) };
-  const o = read("table", options, readers);
-  const { headers = [], rows = [] } = o;
-  const all = [...(headers.length ? [headers] : []), ...tableRows(headers, rows)];
-  return tabled(o, all.map((row) => row.map((/** @type {string} */ words) => line(words))), headers.length > 0);
+  const o = read("table", options, { ...readers, footerRow: cells });
+  const { headers = [], rows = [], footerRow } = o;
+  const all = [...(headers.length ? [headers] : []), ...tableRows(headers, footerRow ? [...rows, footerRow] : rows)];
+  const lines = all.map((row, at) =>
+    row.map((/** @type {string} */ words) => line(words, footerRow && at === all.length - 1 ? { bold: true } : {})),
+  );
+  return tabled(o, lines, headers.length > 0);
 }
 
 /**

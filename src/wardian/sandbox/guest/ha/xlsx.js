@@ -126,15 +126,18 @@ export function createWorkbook() {
 
 /**
  * A one-sheet workbook with a frozen header, banded rows and a filter. With objects, `headers` picks their keys.
+ * `numFmts` gives columns their number formats, by header: {Sales: "$#,##0"}.
  * A column of ISO dates, as readTable gives, becomes real dates: use YEAR or SUMIFS on it, not LEFT.
  * @param {{data: Value[][] | Record<string, Value>[], headers?: string[], sheetName?: string, headerStyle?: Style,
- *   columnWidths?: number[], rowStyle?: Style | ((index: number, row: any) => Style)}} table
+ *   columnWidths?: number[], numFmts?: Record<string, string>,
+ *   rowStyle?: Style | ((index: number, row: any) => Style)}} table
  * @returns {Workbook}
  */
 export function tableToWorkbook(table) {
   const usage = "tableToWorkbook";
   const lists = { "data*": listOf(anything), headers: listOf(text), columnWidths: listOf(anything) };
-  const read = readOptions(usage, table, { ...lists, sheetName: text, headerStyle: anything, rowStyle: anything });
+  const looks = { headerStyle: anything, rowStyle: anything, numFmts: anything };
+  const read = readOptions(usage, table, { ...lists, ...looks, sheetName: text });
   let { data, headers } = read;
   const keys = new Set();
   data.forEach((/** @type {any} */ row, /** @type {number} */ at) => {
@@ -164,9 +167,17 @@ export function tableToWorkbook(table) {
     if (!rows.every((row) => (row[col] ?? "") === "" || cells.isoDate(row[col]))) continue;
     for (const row of rows) row[col] &&= cells.isoDate(row[col]);
   }
+  const formats = Object.entries(read.numFmts ?? {}).map(([header, numFmt]) => {
+    if (headers.includes(header)) return { col: headers.indexOf(header), numFmt };
+    throw new RangeError(`${usage}: numFmts has ${describe(header)}, which is none of ${headers.join(", ")}.`);
+  });
   rows.forEach((values, at) => {
     const own = typeof read.rowStyle === "function" ? read.rowStyle(at, data[at]) || null : read.rowStyle;
-    sheet.addRow(at + 2, values, at % 2 ? { ...plain, ...own } : own);
+    const style = at % 2 ? { ...plain, ...own } : own;
+    sheet.addRow(at + 2, values, style);
+    for (const { col, numFmt } of formats) {
+      sheet.setCell({ row: at + 2, col: col + 1 }, values[col], { ...style, numFmt });
+    }
   });
   sheet.addData([headers], "A1", (_, col) => {
     const first = sheet.getCellValue({ row: 2, col: col + 1 });
