@@ -39,6 +39,7 @@ SCRIPTS = {
     "mcp_calls": ("",),
     "terminal": ("",),
     "memory": ("the peers, and numpy",),
+    "recall": ("",),
     "artifacts": ("",),
     "caches": ("REDIS_URL, if Redis is to be measured too",),
     "packs": ("",),
