@@ -54,7 +54,8 @@ export function tell(type, fields, body) {
  */
 function wholeResult(result) {
   if (result?.ok !== true || typeof result.text !== "string") return result;
-  let { data, text, raw = [{ type: "text", text }] } = result;
+  const { text, raw = [{ type: "text", text }] } = result;
+  let { data } = result;
   try {
     if (data === undefined) data = JSON.parse(text);
   } catch {
