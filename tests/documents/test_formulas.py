@@ -78,6 +78,8 @@ AS_IN_EXCEL = {
     'LOOKUP(65,{0,60,70},{"F","D","C"})&VLOOKUP(65,{0,"F";60,"D"},2)': "DD",
     'FIND(C3,"abc",2)&IFERROR(VALUE(I3),"no")&SUM(VALUE(H1:H2))': "2no1002",
     "SUM(B2:A1)": 7,
+    "SUMPRODUCT((A:A>1)*B:B)+SUMPRODUCT($A:$A,'Q1'!B:B)": 164,
+    'SUM(FILTER(B:B,C:C="fern"))&MAX(IF(A:A=2,B:B))&XLOOKUP(1,(A:A=2)*(B:B=4),E:E)&MATCH("23",A:A&B:B,0)': "74302",
     'XLOOKUP(5,A1:A6,B1:B6,"none",-1)&XLOOKUP(9,A1:A6,B1:B6,"none",1)&XMATCH(3.5,A1:A6,1)': "6none4",
     "CONCAT(SORT(UNIQUE(G1:G5)))": "AdamÉmileevezed",
     "CONCAT(SORTBY(B1:B3,G1:G3,-1))": "143",
@@ -95,7 +97,9 @@ NOT_KNOWN = {
     "VLOOKUP(3.5,A1:B6,2)": "unsorted keys",
     'SUMIFS(B1:B5,C1:C6,"fern")': "differ in size",
     "SUMIF(A1:A6,3,I1:I6)": "hold an error",
-    "SUMPRODUCT((A:A>1)*B:B)": "whole column",
+    'SUMPRODUCT(--(C:C=""))': "whole column",
+    "SUM(MEDIAN(IF(A:A<3,B:B,0)))": "whole column",
+    "ROWS(FILTER(B:B,A:A<3))": "whole column",
     "LEN(XLOOKUP(2,A1:A6,B1:C6))": "several cells",
 }
 
@@ -170,3 +174,9 @@ def test_libreoffice_agrees_on_every_function_and_on_arrays_for_its_single_value
     differing = [each for each in formulas if ours[each] not in (None, pytest.approx(theirs[each]))]
     pairs = [(each, str(ours[each]), str(theirs[each])) for each in differing]
     assert not [pair for pair in pairs if not pair[1][0] == pair[2][0] == "#"], pairs  # They name errors differently.
+
+
+def test_a_whole_column_is_not_cut_short_above_the_end_of_a_spill(compute):
+    path, said = compute(["SUMPRODUCT(--(A:A>0))"], data=[[{"formula": "SEQUENCE(50)"}]])
+    assert openpyxl.load_workbook(path, data_only=True).active["K1"].value is None
+    assert "whole column" in said

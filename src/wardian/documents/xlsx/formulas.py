@@ -22,6 +22,9 @@ MAX_TRACED = 500
 """Finding what depends on a cell takes a search of all formulas, so past this many none gets a value."""
 MAX_REREAD = 5_000_000
 """The most cells, summed over formulas, that are rounded to 15 digits for a criterion's sake."""
+MAX_WHOLE_COLUMNS = 1_000_000
+"""The most rows, summed over formulas, for which whole columns are worked on cell by cell."""
+_WHOLE_COLUMN = re.compile(r"[A-Z]:\$?[A-Z]+\b(?!\$)", re.I)
 _ROW = re.compile(r"(\b[A-Z]{1,2})([1-9]\d{0,6})\b")
 _RANGE = re.compile(r"""'[^']*'|"[^"]*"|\$?\b([A-Z]{1,3})\$?(\d+):\$?([A-Z]{1,3})\$?(\d+)\b""", re.I)
 _SLOT = 1_000_000
@@ -52,6 +55,10 @@ class Calculator:
         self._single = {name.name.upper() for name in book.names if name.range.area[:2] == name.range.area[2:]}
         self._careful: set[Cell] = set()
         self._read: set[tuple[str, int]] | None = set()
+        height = 1 + max(max(column) for sheet in book.sheets for column in sheet.values.values())
+        texts = (each.text for sheet in book.sheets for each in sheet.formulas.values() if ":" in each.text)
+        work = height * max(2, sum(1 for text in texts if _WHOLE_COLUMN.search(text)))
+        self._height = height if work <= MAX_WHOLE_COLUMNS else None
         for sheet in book.sheets:
             self._parse(sheet)
             self._enter(sheet, sheet.formulas, careful=False)
@@ -98,7 +105,8 @@ class Calculator:
     def _template(self, sheet: Sheet, text: str, careful: bool) -> tuple[str, str]:
         slots, sheets = count(_SLOT), self._book.sheets
         slotted = _ROW.sub(lambda found: f"{found[1]}{next(slots)}", text)
-        rewritten = Rewriter(slotted, [each.name for each in sheets].index(sheet.name), self._single, careful)
+        number = [each.name for each in sheets].index(sheet.name)
+        rewritten = Rewriter(slotted, number, self._single, careful, self._height)
         if rewritten.columns is None or any(_ROW.search(name or "") for name, _ in rewritten.columns):
             self._read = None
         elif self._read is not None:

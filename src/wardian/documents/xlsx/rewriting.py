@@ -1,7 +1,7 @@
 """Rewrites a formula so that the engine gives Excel's answer, or none. The file keeps the formula as it was typed."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 import formualizer
@@ -12,6 +12,12 @@ ONE, MAYBE_MORE, ARRAY = range(3)
 _COMPARISONS = {"=": "k", "<>": "k", "<": "o", ">": "o", "<=": "o", ">=": "o"}
 _HIDES_ERRORS = re.compile(r"\b(?:IFERROR|ISERR|ISERROR|ISNUMBER|COUNT|AGGREGATE|LOOKUP|MATCH)\(")
 _ENDLESS = re.compile(r"(?:[^(]*!|'.*'!)?(?:[$A-Z]+:[$A-Z]+|[$\d]+:[$\d]+)", re.I)
+_COLUMNS = re.compile(r"([^(]*!|'.*'!|)\$?([A-Z]+):\$?([A-Z]+)", re.I)
+_END = "\0"
+"""Stands for the last row of a whole column that has been cut short. No formula holds it."""
+_ENDLESS_DOUBT = "it works on each cell of a whole column (give its first and last rows)"
+_SUM_UP = ("SUM", "SUMPRODUCT", "COUNT", "AVERAGE", "MAX", "MIN", "FILTER", "MATCH", "XLOOKUP")
+"""If a second empty row does not change what these give, neither do a million."""
 _QUOTED = '"[^"]*"'
 _NEED_NO_READING = {
     **dict.fromkeys("ndazo", r"\d+\.?\d*"),
@@ -36,11 +42,15 @@ class Rewriter:
     """`text` is for the engine, and `doubt` says why its result cannot be trusted, if it cannot.
 
     `columns` are those that it reads, by sheet, or None if it may read or fill any. Reading every operand and tested
-    cell takes long and is seldom needed, so it is done only when asked to be `careful`.
+    cell takes long and is seldom needed, so it is done only when asked to be `careful`. Whole columns are thought
+    to be empty below `height`, which is None if working on each of their cells would take too long.
     """
 
-    def __init__(self, formula: str, sheet: int, single_cells: Collection[str], careful: bool) -> None:
-        self.doubt = ""
+    def __init__(
+        self, formula: str, sheet: int, single_cells: Collection[str], careful: bool, height: int | None
+    ) -> None:
+        self.doubt, self._height = "", height
+        self._all_there: dict[str, None] = {}
         self.columns: set[tuple[str | None, int]] | None = set()
         self._place, self._single_cells, self._careful = f"{sheet},ROW(),COLUMN()", single_cells, careful
         self._reads_operands = careful or bool(_HIDES_ERRORS.search(formula))
@@ -50,6 +60,8 @@ class Rewriter:
             # When the last step cancels two numbers that agree to 15 digits, Excel gives exactly 0.
             left, right = (self._as(self._write(each), "d").text for each in root.children())
             self.text += f"*({left}<>{'-' * (sign == '+')}{right})"
+        if _END in self.text:
+            self.text, self.doubt = self.text.replace(_END, "1"), _ENDLESS_DOUBT
         if size != ONE:
             self.columns = None
 
@@ -79,8 +91,9 @@ class Rewriter:
 
     def _operate(self, operator: str, *sides: _Piece) -> _Piece:
         size = max(side.size for side in sides)
-        self._mind_ends(sides)
+        sides = tuple(map(self._cut, sides))
         if operator in (":", ",", " "):
+            self.doubt = _ENDLESS_DOUBT if any(_END in side.text for side in sides) else self.doubt
             self.columns, size, kind, result = None, ARRAY, "r", ""
         elif operator in _COMPARISONS:
             plain = any(side.text.isascii() and re.fullmatch(_QUOTED, side.text) for side in sides)
@@ -93,10 +106,22 @@ class Rewriter:
         text = operator.join(texts) if len(texts) > 1 else texts[0] + "%" if operator == "%" else operator + texts[0]
         return _Piece(f"({text})", size, result)
 
-    def _mind_ends(self, pieces: Iterable[_Piece]) -> None:
+    def _cut(self, piece: _Piece) -> _Piece:
         """The engine ends each whole column at its own last cell, so two may not line up."""
-        if any(_ENDLESS.fullmatch(piece.text) for piece in pieces):
-            self.doubt = "it works on each cell of a whole column (give the rows, as in A2:A99)"
+        if self._height is not None and (whole := _COLUMNS.fullmatch(piece.text)):
+            start = f"{whole[1]}${whole[2]}$1:${whole[3]}$"
+            self._all_there[f"COUNTA({piece.text})=COUNTA({start}{self._height})"] = None  # Nothing spills below.
+            return piece._replace(text=start + _END)
+        if _ENDLESS.fullmatch(piece.text):
+            self.doubt = _ENDLESS_DOUBT
+        return piece
+
+    def _sum_up(self, name: str, piece: _Piece) -> _Piece:
+        """Trusts a result over columns that were cut short if their empty rows add nothing to it."""
+        one, two = (piece.text.replace(_END, str((self._height or 0) + empty)) for empty in (1, 2))
+        same = {"FILTER": f"ROWS({one})=ROWS({two})", "XLOOKUP": "TRUE"}.get(name, f"{one}={two}")
+        doubt = f'WARDIAN.DOUBT("{_ENDLESS_DOUBT}",{self._place})'
+        return piece._replace(text=f"IF(AND({','.join(self._all_there)}),IF({same},{one},{doubt}),{doubt})")
 
     def _as(self, piece: _Piece, kind: str) -> _Piece:
         suits = kind == piece.kind or (kind, piece.kind) in (("z", "n"), ("a", "n"), ("j", "t"))
@@ -125,8 +150,14 @@ class Rewriter:
             letters = "".join("k" if at == 0 or (at % 2 and at < len(given) - 1) else "v" for at in range(len(given)))
         if given and (other := self._in_other_words(name, *given)):
             return other
-        if name != "OFFSET":
-            self._mind_ends(each for at, each in enumerate(given) if not takes_range(name, at) or letters[at] == "z")
+        is_cut = name == "XLOOKUP" and any(_END in each.text for each in given[1:])
+        given = tuple(
+            each if name == "OFFSET" or (takes_range(name, at) and letter != "z" and not is_cut) else self._cut(each)
+            for at, (each, letter) in enumerate(zip(given, letters, strict=True))
+        )
+        is_cut = any(_END in each.text for each, letter in zip(given, letters, strict=True) if letter in WHOLE)
+        if is_cut and name not in ("IF", "IFERROR", *_SUM_UP):
+            self.doubt = _ENDLESS_DOUBT
         pieces = list(map(self._as, given, letters))
         texts = ",".join(piece.text for piece in pieces)
         if name == "VALUE" and pieces:
@@ -137,6 +168,8 @@ class Rewriter:
             piece = _Piece(f'WARDIAN.EACH("{name}",{texts})', ARRAY)
         else:
             piece = _Piece(f"{name}({texts})", _size(name, given))
+            if is_cut and name in _SUM_UP:
+                return self._sum_up(name, piece)
         if name in ("FIND", "SEARCH") and len(pieces) == 3:  # The engine finds empty text before the start.
             return self._call("IF", self._operate("=", pieces[0], _Piece('""')), pieces[2], piece)
         if name in ("RATE", "IRR", "XIRR"):
@@ -156,7 +189,8 @@ class Rewriter:
         call, zero, one = self._call, _Piece("0"), _Piece("1")
         match name, rest:
             case "ROW" | "COLUMN", () if first.size == ARRAY:
-                self._mind_ends([first] * (name == "ROW"))
+                if name == "ROW" and _ENDLESS.fullmatch(first.text):
+                    self.doubt = _ENDLESS_DOUBT
                 shape = f"ROWS({first.text}),1" if name == "ROW" else f"1,COLUMNS({first.text})"
                 return _Piece(f"SEQUENCE({shape},{name}({first.text}))", ARRAY)
             case "GCD" | "LCM", _ if any(each.size == ARRAY for each in (first, *rest)):
@@ -197,6 +231,8 @@ class Rewriter:
     def _band(self, key: _Piece, keys: _Piece, mode: _Piece) -> _Piece:
         if mode.text not in ("1", "TRUE", "TRUE()", "(-1)"):
             self.doubt = "a lookup's last argument is not plainly 0 or 1"
+        if _END in keys.text:
+            self.doubt = _ENDLESS_DOUBT
         text = f"WARDIAN.BAND({key.text},{keys.text},{mode.text},{self._place})"
         if key.size == ONE and mode.text != "(-1)" and re.fullmatch(r"(INDEX\()?[^(){}]+\)?", keys.text):
             # The engine is quicker, finds nothing among unsorted cells, and is right if it finds a number for one.
