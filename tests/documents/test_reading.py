@@ -260,6 +260,15 @@ def test_a_handler_reads_all_of_these_through_the_jail(make, base):
     assert "outside" in found["outside"]
 
 
+def test_the_figures_of_a_chart_do_not_make_headings_of_a_little_prose():
+    file = FPDF()
+    file.add_page()
+    for size, words in [(22, "Report"), (11, "Sales grew this year."), *((8, f"${n}0,000") for n in range(1, 9))]:
+        file.set_font("helvetica", size=size)
+        file.cell(0, 12, words, new_x="LMARGIN", new_y="NEXT")
+    assert document(bytes(file.output()))["text"].startswith("# Report\n\nSales grew this year.")
+
+
 def test_text_decoder_reads_any_encoding(make):
     code = """export default () => {
       const read = (label, ...bytes) => new TextDecoder(label).decode(Uint8Array.from(bytes));

@@ -74,7 +74,8 @@ def read(data: bytes, warnings: list[str]) -> dict[str, Any]:
     sizes = Counter[float]()
     for lines in pages:
         for line in lines:
-            sizes[line.size] += len(line.text) if len(line.spans) == 1 else 0  # Tables are often set smaller.
+            # Tables and the figures on a chart's axis are often set smaller.
+            sizes[line.size] += sum(map(str.isalpha, line.text)) if len(line.spans) == 1 else 0
     body = max(sizes, key=sizes.__getitem__, default=0)
     levels = sorted((size for size in sizes if size > body * HEADING_RATIO), reverse=True)
     texts = [markdown.join([*_blocks(lines, levels), *fields]) for lines, fields in zip(pages, filled, strict=True)]
