@@ -1,6 +1,6 @@
 """Every figure of docs/performance.md: `all.py [NAME]...` runs those scripts in turn, or else all but the long ones.
 
-That takes about 20 minutes, and leaves out `kills`, `soak` and `tiny_model`.
+That takes about 25 minutes, and leaves out `kills`, `soak` and `tiny_model`.
 
     uv run --all-extras --group bench python benchmarks/all.py
 
