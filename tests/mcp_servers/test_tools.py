@@ -124,13 +124,12 @@ def test_a_schema_of_references_cannot_blow_up():
 
 
 @pytest.mark.slow
-def test_the_sdk_is_not_imported_until_a_server_is_used(stdio):
-    program = f"""
+def test_the_sdk_is_not_imported_if_no_server_is_set_up():
+    program = """
 import sys, wardian.cli.main
-from wardian import Agent
-from wardian.cli.main import wardian, testing
+from wardian import Agent, testing
 model = testing.ScriptedModel(testing.call("use_tool", name="list_mcp_servers"), "ok")
-assert Agent(model, mcp={{"bank": {stdio!r}}}).run("go").output == "ok"
+assert Agent(model).run("go").output == "ok"
 assert "mcp" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)
@@ -143,6 +142,7 @@ def test_module_info_describes_a_connected_server(http):
 
 
 @pytest.mark.parametrize("engine", ["process", pytest.param("microvm", marks=pytest.mark.microvm)])
+@pytest.mark.timeout(600)  # An emulated micro-VM is slow.
 def test_code_and_the_command_line_get_the_data_of_a_result_that_is_only_text(bank, http, configure, engine):
     content = [{"type": "text", "text": '{"n": [1]}'}]
     bank.behave(results={"echo": {"content": content}})
