@@ -1,19 +1,16 @@
 """Memory for those who hold a `Runs` or an `Agent`."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from functools import wraps
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING
 
 from wardian.core.options import Options
 from wardian.memory.memory import Memory
 from wardian.memory.recall import Reach
+from wardian.runtime.python.blocking import Blocking, blocking
 
 if TYPE_CHECKING:
     from wardian.runtime.runs import Runs
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 def memory_of(runs: "Runs", tell: Callable[[str], None] | None = None) -> Memory:
@@ -29,33 +26,19 @@ def memory_of(runs: "Runs", tell: Callable[[str], None] | None = None) -> Memory
     return memory
 
 
-def _blocking(method: Callable[Concatenate[Memory, P], Awaitable[T]]) -> Callable[Concatenate["BlockingMemory", P], T]:
-    @wraps(method)
-    def call(self: "BlockingMemory", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        from wardian.runtime.python import background
-
-        async def work() -> T:
-            async with self.runs() as runs:
-                return await method(memory_of(runs), *args, **kwargs)
-
-        return background.wait(work())
-
-    return call
-
-
-class BlockingMemory:
+class BlockingMemory(Blocking):
     """`Agent.memory`. Async code has the same methods at `runs.memory`."""
 
-    def __init__(self, runs: Callable[[], AbstractAsyncContextManager[Any]]) -> None:
-        self.runs = runs
+    def __init__(self, runs: Callable[[], AbstractAsyncContextManager["Runs"]]) -> None:
+        super().__init__(runs, memory_of)
 
-    add = _blocking(Memory.add)
-    get = _blocking(Memory.get)
-    list = _blocking(Memory.list)
-    search = _blocking(Memory.search)
-    update = _blocking(Memory.update)
-    history = _blocking(Memory.history)
-    delete = _blocking(Memory.delete)
-    restore = _blocking(Memory.restore)
-    erase = _blocking(Memory.erase)
-    reindex = _blocking(Memory.reindex)
+    add = blocking(Memory.add)
+    get = blocking(Memory.get)
+    list = blocking(Memory.list)
+    search = blocking(Memory.search)
+    update = blocking(Memory.update)
+    history = blocking(Memory.history)
+    delete = blocking(Memory.delete)
+    restore = blocking(Memory.restore)
+    erase = blocking(Memory.erase)
+    reindex = blocking(Memory.reindex)

@@ -1,61 +1,41 @@
 """Artifacts and workspaces for code that is not async."""
 
-from collections.abc import Awaitable, Callable
-from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from functools import partial
 
 from wardian.core.places import OWNER
-from wardian.runtime.python import background
+from wardian.runtime.python.blocking import Blocking, blocking
 from wardian.runtime.resources import resources_for
 from wardian.runtime.settings import Settings
 from wardian.store.artifacts import Artifacts
 from wardian.store.workspaces import Workspace
 
-P = ParamSpec("P")
-T = TypeVar("T")
+
+class BlockingArtifacts(Blocking):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(partial(resources_for, settings), lambda resources: Artifacts(resources.store, OWNER))
+
+    list = blocking(Artifacts.list)
+    get = blocking(Artifacts.get)
+    read = blocking(Artifacts.read)
+    lineage = blocking(Artifacts.lineage)
+    hold = blocking(Artifacts.hold)
+    mark = blocking(Artifacts.mark)
+    retain = blocking(Artifacts.retain)
+    delete = blocking(Artifacts.delete)
 
 
-class _Kept:
-    kind: Callable[..., Any]
+class BlockingWorkspace(Blocking):
+    def __init__(self, settings: Settings, name: str) -> None:
+        super().__init__(partial(resources_for, settings), lambda resources: Workspace(resources.store, OWNER, name))
 
-    def __init__(self, settings: Settings, *names: str) -> None:
-        self._settings, self._names = settings, names
-
-
-def _blocking(method: Callable[Concatenate[Any, P], Awaitable[T]]) -> Callable[Concatenate[_Kept, P], T]:
-    @wraps(method)
-    def call(self: _Kept, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        async def work() -> T:
-            async with resources_for(self._settings) as resources:
-                return await method(self.kind(resources.store, OWNER, *self._names), *args, **kwargs)
-
-        return background.wait(work())
-
-    return call
-
-
-class BlockingArtifacts(_Kept):
-    kind = Artifacts
-    list = _blocking(Artifacts.list)
-    get = _blocking(Artifacts.get)
-    read = _blocking(Artifacts.read)
-    lineage = _blocking(Artifacts.lineage)
-    hold = _blocking(Artifacts.hold)
-    mark = _blocking(Artifacts.mark)
-    retain = _blocking(Artifacts.retain)
-    delete = _blocking(Artifacts.delete)
-
-
-class BlockingWorkspace(_Kept):
-    kind = Workspace
-    write = _blocking(Workspace.write)
-    read = _blocking(Workspace.read)
-    files = _blocking(Workspace.files)
-    remove = _blocking(Workspace.remove)
-    summary = _blocking(Workspace.summary)
-    configure = _blocking(Workspace.configure)  # type: ignore[arg-type]  # A rule could be named `self`.
-    snapshot = _blocking(Workspace.snapshot)
-    snapshots = _blocking(Workspace.snapshots)
-    restore = _blocking(Workspace.restore)
-    delete_snapshot = _blocking(Workspace.delete_snapshot)
-    delete = _blocking(Workspace.delete)
+    write = blocking(Workspace.write)
+    read = blocking(Workspace.read)
+    files = blocking(Workspace.files)
+    remove = blocking(Workspace.remove)
+    summary = blocking(Workspace.summary)
+    configure = blocking(Workspace.configure)  # type: ignore[arg-type]  # A rule could be named `self`.
+    snapshot = blocking(Workspace.snapshot)
+    snapshots = blocking(Workspace.snapshots)
+    restore = blocking(Workspace.restore)
+    delete_snapshot = blocking(Workspace.delete_snapshot)
+    delete = blocking(Workspace.delete)
